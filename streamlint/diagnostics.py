@@ -1,0 +1,123 @@
+"""What a finding is. Every door and output format renders these immutable records."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Role = Literal["producer", "consumer", "call", "context"]
+Verdict = Literal["confirmed", "not-reproduced", "could-not-run"]
+HOST_LANE = "host"
+
+
+@dataclass(frozen=True, order=True)
+class Span:
+    """Lines and columns count from 1, columns in characters; the end column is one past the last character."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    cell: int | None = None
+    """In a notebook: the cell, from 1, within which the lines count."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """Another place that explains a finding. It may lie in another file."""
+
+    path: str
+    span: Span
+    message: str
+    role: Role = "context"
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Replaces a span of the finding's own file; an empty span inserts. Line ends in `text` are "\\n"."""
+
+    span: Span
+    text: str
+
+
+@dataclass(frozen=True)
+class Fix:
+    """How to mend a finding. With no edits it is advice only."""
+
+    message: str
+    paste: str = ""
+    """The line or lines to paste, without indentation."""
+    edits: tuple[Edit, ...] = ()
+    safe: bool = False
+    """True if the edits cannot change behaviour."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One entry of a race's timeline, in program order."""
+
+    kind: Literal["operation", "wait", "missing-wait"]
+    lane: str
+    """The stream, in the author's words, or HOST_LANE. For a wait: the one that waits."""
+    text: str
+    line: int
+    awaited_lane: str = ""
+    racing: bool = False
+    """True for the two ends of the race."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place where something happens on a stream."""
+
+    path: str
+    span: Span
+    name: str = ""
+    """The source text of the tensor concerned."""
+    on_host: bool = False
+    callers: tuple[tuple[str, Span], ...] = ()
+    """The calls that lead here from the entry point, outermost first."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What an experiment needs to know about a finding."""
+
+    kind: Literal["race", "reuse", "stream-state"]
+    entry: str
+    """Where the analysis started: "<module>", a function's name, or a class's name."""
+    first: Site
+    """The earlier launch, which has to be slow for the bug to show; for "stream-state", the switch."""
+    second: Site | None = None
+    """The later access; for "reuse", the release of the memory."""
+    methods: tuple[str, ...] = ()
+    """For a class: the methods that were called after `__init__`, in order."""
+    parameters: tuple[tuple[str, str], ...] = ()
+    """("function.parameter" or "Class.method.parameter", "tensor" | "host-tensor" | "stream" | "event" | "module" |
+    "iterable" | "callable"), where the analysis could tell."""
+
+
+@dataclass(frozen=True)
+class Confirmation:
+    verdict: Verdict
+    detail: str
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    code: str
+    message: str
+    path: str
+    span: Span
+    label: str = ""
+    """What to write under the primary span."""
+    related: tuple[Label, ...] = ()
+    notes: tuple[str, ...] = ()
+    fix: Fix | None = None
+    timeline: tuple[Step, ...] = ()
+    evidence: Evidence | None = None
+    confirmation: Confirmation | None = None
+
+    @property
+    def sort_key(self) -> tuple[str, int, int, int, str, str]:
+        return self.path, self.span.cell or 0, self.span.line, self.span.column, self.code, self.message

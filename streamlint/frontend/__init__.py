@@ -1,0 +1,1 @@
+"""Source text to a small tree IR, parsed by libcst on demand."""
