@@ -1,0 +1,120 @@
+"""One run of the command: lint, then baseline, fixes, confirmation and output."""
+
+from __future__ import annotations
+
+import os
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from streamlint import report
+from streamlint.cli import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS
+from streamlint.cli.console import complain, inform, write_output
+from streamlint.cli.linting import Linter
+from streamlint.config.selection import INTERNAL_ERROR
+from streamlint.config.settings import UsageError, unknown
+
+if TYPE_CHECKING:
+    from streamlint.diagnostics import Diagnostic
+
+
+def run_command(arguments: Namespace) -> int:
+    if arguments.explain is not None:
+        write_output(_explanation(arguments.explain))
+        return EXIT_CLEAN
+    linter = Linter(arguments)
+    try:
+        if arguments.lsp:
+            from streamlint.lsp import serve
+
+            return serve(linter.lint_content)
+        return _lint(arguments, linter)
+    finally:
+        linter.close()
+
+
+def _explanation(name: str) -> str:
+    from streamlint import catalog
+
+    for rule in catalog.rules().values():
+        if name.lower() in (rule.code.lower(), rule.name):
+            return catalog.explain(rule.code)
+    raise unknown("rule code", name, catalog.codes())
+
+
+def _lint(arguments: Namespace, linter: Linter) -> int:
+    findings = linter.lint_all()
+    if arguments.write_baseline is not None:
+        return _write_baseline(arguments, linter, findings)
+    if arguments.diff:
+        from streamlint.cli.fixes import print_diff
+
+        return _exit_status(arguments, findings, failing=print_diff(arguments, linter, findings))
+    fixed, all_written = 0, True
+    if arguments.fix:
+        from streamlint.cli.fixes import apply_fixes
+
+        findings, fixed, all_written = apply_fixes(arguments, linter, findings)
+    elif arguments.unsafe_fixes:
+        complain("--unsafe-fixes changes nothing without --fix or --diff", "warning")
+    if arguments.confirm and findings:
+        from streamlint.cli.confirmation import confirm_findings
+
+        findings = confirm_findings(arguments, findings)
+
+    _print_findings(arguments, linter, findings)
+    if not arguments.quiet:
+        if linter.found_no_files:
+            complain("there are no files to lint under the given paths", "warning")
+        elif arguments.output_format in ("full", "concise") or fixed:
+            inform(report.summary(findings, fixed=fixed, baselined=linter.baselined))
+    return _exit_status(arguments, findings, failing=bool(findings)) if all_written else EXIT_ERROR
+
+
+def _write_baseline(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> int:
+    from streamlint.report.baseline import BaselineError, write_baseline
+
+    try:
+        count = write_baseline(arguments.write_baseline, findings, contents=linter.contents)
+    except BaselineError as error:
+        raise UsageError(str(error)) from None
+    if not arguments.quiet:
+        inform(f"Recorded {count} finding{'s' * (count != 1)} in {report.printable(arguments.write_baseline)}.")
+    return _exit_status(arguments, findings, failing=False)
+
+
+def _print_findings(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> None:
+    # With `--fix -`, standard output carries the source.
+    to_stderr = arguments.fix and bool(linter.contents)
+    if arguments.statistics:
+        text = report.render_statistics(findings, arguments.output_format)
+    else:
+        stream = sys.stderr if to_stderr else sys.stdout
+        color = arguments.output_file is None and stream is not None and report.use_color(stream)
+        text = report.render(
+            findings, arguments.output_format, contents=linter.contents, color=color, timeline=arguments.timeline
+        )
+    if arguments.output_file is not None:
+        _write_file(arguments.output_file, text)
+    elif to_stderr:
+        inform(text)
+    else:
+        write_output(text)
+
+
+def _write_file(path: str, text: str) -> None:
+    try:
+        os.makedirs(os.path.dirname(path) or os.curdir, exist_ok=True)
+        with open(path, "w", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(text)
+    except OSError as error:
+        raise UsageError(f"{path}: cannot write the output: {error.strerror}") from None
+
+
+def _exit_status(arguments: Namespace, findings: list[Diagnostic], failing: bool) -> int:
+    faults = [finding for finding in findings if finding.code == INTERNAL_ERROR]
+    for fault in faults:
+        complain(f"{fault.path}: {fault.message}")
+    if faults:
+        return EXIT_ERROR
+    return EXIT_FINDINGS if failing and not arguments.exit_zero else EXIT_CLEAN

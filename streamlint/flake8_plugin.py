@@ -1,0 +1,76 @@
+"""The flake8 plugin. flake8 itself applies `# noqa` and its own selection."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from streamlint import __version__
+from streamlint.config.resolver import Resolver
+from streamlint.config.settings import Settings, UsageError
+from streamlint.runner.guarded import GuardedLinter
+from streamlint.runner.tasks import plan_source, source_bytes
+
+if TYPE_CHECKING:
+    from streamlint.diagnostics import Diagnostic
+
+
+class _Session:
+    """What one flake8 process keeps from file to file: configuration, and the child with its parsed imports."""
+
+    def __init__(self, torch_version: str | None) -> None:
+        settings = Settings(torch_version=torch_version)
+        self.key = (os.getpid(), os.getcwd(), torch_version)
+        self.resolver = Resolver(settings)
+        self.linter = GuardedLinter(settings)
+
+
+class Plugin:
+    name = "streamlint"
+    version = __version__
+
+    _torch_version: str | None = None
+    _session: _Session | None = None
+
+    def __init__(self, tree: object, lines: list[str], filename: str) -> None:
+        """flake8 only calls plugins that take `tree`."""
+        self._lines = lines
+        self._filename = filename
+
+    @classmethod
+    def add_options(cls, manager: Any) -> None:
+        manager.add_option(
+            "--streamlint-torch-version",
+            metavar="VERSION",
+            parse_from_config=True,
+            help="The torch that the code runs on (default: from [tool.streamlint], else what the project declares).",
+        )
+
+    @classmethod
+    def parse_options(cls, options: Any) -> None:
+        cls._torch_version = options.streamlint_torch_version
+        if cls._session and cls._session.key[0] == os.getpid():
+            cls._session.linter.close()
+        cls._session = None
+
+    def run(self) -> Iterator[tuple[int, int, str, type]]:
+        # Any exception here would abort the whole flake8 run.
+        try:
+            reports = [(d.span.line, d.span.column - 1, f"{d.code} {d.message}") for d in self._lint()]
+        except UsageError as error:
+            reports = [(1, 0, f"STL905 not checked, because of a configuration error: {error}")]
+        except Exception as error:
+            reports = [(1, 0, f"STL905 internal error: {error!r}")]
+        if reports:
+            from streamlint.report import printable
+
+            for line, column, text in reports:
+                yield line, column, printable(text), type(self)
+
+    def _lint(self) -> list[Diagnostic]:
+        session = Plugin._session
+        if session is None or session.key != (os.getpid(), os.getcwd(), self._torch_version):
+            session = Plugin._session = _Session(self._torch_version)
+        task = plan_source(os.path.normpath(self._filename), source_bytes("".join(self._lines)), session.resolver)
+        return session.linter.run(task._replace(noqa=False)) if task else []

@@ -1,0 +1,157 @@
+"""One worker process: both ends of its pipe.
+
+This does without `multiprocessing`, whose children cannot be started from flake8's own workers and would import the
+caller's main module.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import os
+import pickle
+import signal
+import sys
+import threading
+from typing import IO, TYPE_CHECKING
+
+from streamlint.runner.tasks import Outcome, Task
+
+if TYPE_CHECKING:
+    from queue import SimpleQueue
+    from subprocess import Popen
+
+# The path is set before any import, so that nothing is ever imported from the linted project's folder.
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from streamlint.runner.worker import _main; _main()"
+_ORPHAN_GRACE_SECONDS = 10
+_parent_ends: set[int] = set()
+
+
+class Worker:
+    def __init__(self) -> None:
+        self.has_ended = False
+        self._process: Popen[bytes] | None = None
+        self._listener: threading.Thread | None = None
+        self._inherited_megabytes = 0.0
+        if sys.platform == "linux" and threading.active_count() == 1:
+            self._inherited_megabytes = _resident_megabytes(os.getpid())
+            self._pid, self._requests, self._replies = _fork()
+        else:
+            self._process = _spawn()
+            assert self._process.stdin and self._process.stdout
+            self._pid, self._requests, self._replies = self._process.pid, self._process.stdin, self._process.stdout
+        _parent_ends.add(self._requests.fileno())
+
+    def listen(self, replies: SimpleQueue[tuple[Worker, Outcome | None]]) -> None:
+        """Forwards each outcome to `replies`, and None when the process has gone."""
+
+        def forward() -> None:
+            with self._replies, contextlib.suppress(Exception):  # A dying process can leave any half message.
+                while True:
+                    replies.put((self, pickle.load(self._replies)))
+            self.has_ended = True
+            replies.put((self, None))
+
+        self._listener = threading.Thread(target=forward, daemon=True)
+        self._listener.start()
+
+    def send(self, tasks: list[Task], seconds_each: float) -> None:
+        with contextlib.suppress(OSError):  # The listener reports a dead process.
+            pickle.dump((tasks, seconds_each), self._requests)
+            self._requests.flush()
+
+    def growth_megabytes(self) -> float:
+        return _resident_megabytes(self._pid) - self._inherited_megabytes
+
+    def stop(self) -> str:
+        """Ends the process, and says how it ended."""
+        if self._process:
+            self._process.kill()
+            status = self._process.wait()
+        else:
+            status = 0
+            with contextlib.suppress(ProcessLookupError, ChildProcessError):  # The caller may ignore SIGCHLD.
+                os.kill(self._pid, signal.SIGKILL)
+                status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
+        _parent_ends.discard(self._requests.fileno())
+        with contextlib.suppress(OSError):
+            self._requests.close()
+        if self._listener:
+            self._listener.join(1)
+        if status < 0:
+            return f"ended by signal {-status} ({signal.strsignal(-status)})"
+        return f"ended with status {status}"
+
+
+def _fork() -> tuple[int, IO[bytes], IO[bytes]]:
+    request_reader, request_writer = os.pipe()
+    reply_reader, reply_writer = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            for descriptor in (request_writer, reply_reader, *_parent_ends):
+                os.close(descriptor)
+            _serve(request_reader, reply_writer)
+        finally:
+            os._exit(1)
+    os.close(request_reader)
+    os.close(reply_writer)
+    return pid, open(request_writer, "wb"), open(reply_reader, "rb")
+
+
+def _spawn() -> Popen[bytes]:
+    from subprocess import PIPE, Popen
+
+    package_home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    path = [entry for entry in sys.path if entry not in ("", os.getcwd())]
+    command = [sys.executable, "-c", _BOOTSTRAP, *path, package_home]
+    return Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True)
+
+
+def _main() -> None:
+    _serve(os.dup(0), os.dup(1))
+
+
+def _serve(request_descriptor: int, reply_descriptor: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for standard in {0, 1} - {request_descriptor, reply_descriptor}:
+        os.dup2(nowhere, standard)
+    # Parsing makes millions of long-lived objects; the default thresholds would rescan them again and again.
+    gc.freeze()
+    gc.set_threshold(200_000, 10, 10)
+
+    from streamlint.runner.checker import Checker
+
+    check = Checker()
+    with (
+        contextlib.suppress(EOFError, OSError),
+        open(request_descriptor, "rb") as requests,
+        open(reply_descriptor, "wb") as replies,
+    ):
+        while True:
+            tasks, seconds_each = pickle.load(requests)
+            for task in tasks:
+                _end_after(int(seconds_each) + _ORPHAN_GRACE_SECONDS)
+                outcome = check(task)
+                _end_after(0)
+                replies.write(pickle.dumps(outcome))
+                replies.flush()
+    os._exit(0)
+
+
+def _end_after(seconds: int) -> None:
+    """The parent enforces the time limit. This ends a stuck worker whose parent was killed. It counts CPU time, so
+    that suspending the command does not use it up."""
+    if sys.platform != "win32":
+        signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+
+
+def _resident_megabytes(pid: int) -> float:
+    """0 where there is no /proc."""
+    try:
+        with open(f"/proc/{pid}/statm", "rb") as file:
+            return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+    except (OSError, IndexError):
+        return 0
