@@ -1,0 +1,82 @@
+"""The vocabulary of the tables. The analysis implements each effect once, whatever library has it."""
+
+from enum import Enum, auto
+
+
+class Effect(Enum):
+    # Streams, events, devices and graphs.
+    DEVICE_MODULE = auto()
+    NEW_STREAM = auto()
+    EXTERNAL_STREAM = auto()
+    NEW_EVENT = auto()
+    CURRENT_STREAM = auto()
+    DEFAULT_STREAM = auto()
+    STREAM_CONTEXT = auto()
+    SET_STREAM = auto()
+    RAW_SET_STREAM = auto()
+    LEAVES_STREAM_SWITCHED = auto()
+    SYNCHRONIZE_DEVICE = auto()
+    SYNCHRONIZE = auto()
+    WAIT_STREAM = auto()
+    WAIT_EVENT = auto()
+    WAIT = auto()
+    QUERY = auto()
+    RECORD = auto()
+    RECORD_EVENT = auto()
+    RECORD_STREAM = auto()
+    CURRENT_DEVICE = auto()
+    SET_DEVICE = auto()
+    DEVICE_CONTEXT = auto()
+    DEVICE_COUNT = auto()
+    DEVICE = auto()
+    NEW_GRAPH = auto()
+    GRAPH_CONTEXT = auto()
+    CAPTURE_BEGIN = auto()
+    CAPTURE_END = auto()
+    REPLAY = auto()
+
+    # Tensors.
+    COMPUTE = auto()
+    IN_PLACE = auto()
+    VIEW = auto()
+    SLICE = auto()
+    SPLIT = auto()
+    METADATA = auto()
+    CREATE = auto()
+    CREATE_LIKE = auto()
+    FROM_HOST_DATA = auto()
+    HOST_VIEW = auto()
+    PIN = auto()
+    MOVE = auto()
+    TO_DEVICE = auto()
+    TO_HOST = auto()
+    COPY = auto()
+    TO_PYTHON = auto()
+    BLOCKING_COMPUTE = auto()
+    RESIZE = auto()
+    POINTER = auto()
+    HOST_COMPUTE = auto()
+
+    # Training.
+    NEW_MODULE = auto()
+    NEW_OPTIMIZER = auto()
+    BACKWARD = auto()
+    PARAMETER = auto()
+    SAVED_TENSOR_HOOKS = auto()
+    COLLECTIVE = auto()
+    POINT_TO_POINT = auto()
+    BATCH_POINT_TO_POINT = auto()
+
+    # Other GPU libraries.
+    FOREIGN_STREAM = auto()
+    FOREIGN_EXTERNAL_STREAM = auto()
+    FOREIGN_CURRENT_STREAM = auto()
+    FOREIGN_VIEW = auto()
+    FOREIGN_ORDERED_VIEW = auto()
+    FOREIGN_KERNEL = auto()
+    FOREIGN_LAUNCH = auto()
+    FOREIGN_CONTEXT = auto()
+
+    # Python itself.
+    IDENTITY = auto()
+    INERT = auto()

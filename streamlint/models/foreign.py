@@ -1,0 +1,70 @@
+"""GPU libraries that keep a current stream of their own. Sources: the interoperability pages of CuPy, Numba and Warp,
+and the API references of PyCUDA and TensorRT."""
+
+from streamlint.models import words
+from streamlint.models.effects import Effect
+
+LIBRARIES = {
+    "cupy": "CuPy",
+    "cupyx": "CuPy",
+    "numba": "Numba",
+    "pycuda": "PyCUDA",
+    "tensorrt": "TensorRT",
+    "warp": "Warp",
+}
+
+FUNCTIONS = {
+    "cupy.cuda.Stream": Effect.FOREIGN_STREAM,
+    "cupy.cuda.stream.Stream": Effect.FOREIGN_STREAM,
+    "cupy.cuda.ExternalStream": Effect.FOREIGN_EXTERNAL_STREAM,
+    "cupy.cuda.stream.ExternalStream": Effect.FOREIGN_EXTERNAL_STREAM,
+    "cupy.cuda.Stream.from_external": Effect.FOREIGN_EXTERNAL_STREAM,
+    "cupy.cuda.get_current_stream": Effect.FOREIGN_CURRENT_STREAM,
+    "cupy.cuda.runtime.deviceSynchronize": Effect.SYNCHRONIZE_DEVICE,
+    "cupy.cuda.Stream.null.synchronize": Effect.SYNCHRONIZE_DEVICE,
+    # torch's __cuda_array_interface__ names no stream, so nothing is ordered.
+    "cupy.asarray": Effect.FOREIGN_VIEW,
+    "cupy.fromDlpack": Effect.FOREIGN_VIEW,
+    # __dlpack__ makes the consumer's stream wait for torch's current one.
+    "cupy.from_dlpack": Effect.FOREIGN_ORDERED_VIEW,
+    "cupy.RawKernel": Effect.FOREIGN_KERNEL,
+    "cupy.RawModule": Effect.FOREIGN_KERNEL,
+    "cupy.ElementwiseKernel": Effect.FOREIGN_KERNEL,
+    "cupy.ReductionKernel": Effect.FOREIGN_KERNEL,
+    "numba.cuda.jit": Effect.FOREIGN_KERNEL,
+    "numba.cuda.stream": Effect.FOREIGN_STREAM,
+    "numba.cuda.external_stream": Effect.FOREIGN_EXTERNAL_STREAM,
+    "numba.cuda.default_stream": Effect.FOREIGN_CURRENT_STREAM,
+    "numba.cuda.as_cuda_array": Effect.FOREIGN_VIEW,
+    "numba.cuda.from_cuda_array_interface": Effect.FOREIGN_VIEW,
+    "numba.cuda.synchronize": Effect.SYNCHRONIZE_DEVICE,
+    "pycuda.driver.Stream": Effect.FOREIGN_STREAM,
+    "pycuda.compiler.SourceModule": Effect.FOREIGN_KERNEL,
+    "pycuda.driver.memcpy_dtod_async": Effect.FOREIGN_LAUNCH,
+    "pycuda.driver.Context.synchronize": Effect.SYNCHRONIZE_DEVICE,
+    "pycuda.autoinit.context.synchronize": Effect.SYNCHRONIZE_DEVICE,
+    "warp.from_torch": Effect.FOREIGN_VIEW,
+    "warp.to_torch": Effect.VIEW,
+    "warp.stream_from_torch": Effect.FOREIGN_EXTERNAL_STREAM,
+    "warp.ScopedStream": Effect.FOREIGN_CONTEXT,
+    "warp.launch": Effect.FOREIGN_LAUNCH,
+    "warp.synchronize": Effect.SYNCHRONIZE_DEVICE,
+    "warp.synchronize_device": Effect.SYNCHRONIZE_DEVICE,
+}
+
+# Any other lower-case function of these modules launches work on its array arguments.
+ARRAY_MODULES = ("cupy.", "cupyx.")
+NOT_ARRAY_MODULES = ("cupy.cuda.",)
+SCALAR_WRAPPERS = words("intp uintp uint64 int64 c_void_p")
+
+KERNEL_GETTERS = words("get_function")
+MAKE_CURRENT = "use"
+
+# Methods of a TensorRT execution context, which usually comes from a deserialised engine.
+ENGINE_LIBRARY = "TensorRT"
+ENGINE_BINDS = words("set_tensor_address")
+ENGINE_LAUNCHES = words("execute_async execute_async_v2 execute_async_v3")
+ENGINE_BLOCKING_LAUNCHES = words("execute_v2")
+
+# Kernels of these follow torch's current stream.
+KERNEL_DECORATORS = words("triton.jit triton.autotune triton.heuristics")

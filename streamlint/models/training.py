@@ -1,0 +1,85 @@
+"""Modules, optimisers, autograd and collectives. Sources: the torch.nn, torch.optim, torch.autograd and
+torch.distributed references, and "Stream semantics of backward passes" in torch's CUDA notes."""
+
+import re
+from typing import NamedTuple
+
+from streamlint.models import words
+from streamlint.models.effects import Effect
+
+MODULE_NAMESPACE = "torch.nn."
+OPTIMIZER_NAMESPACE = "torch.optim."
+RECURRENT_MODULES = words("RNN LSTM GRU")
+RANDOM_MODULES = words("Dropout Dropout2d Dropout3d")
+MODULE_LISTS = words("ModuleList ParameterList ModuleDict ParameterDict")
+MODULE_METHODS_RETURNING_SELF = words("eval train requires_grad_ half float bfloat16 double to cuda cpu")
+MODULE_METHODS_THAT_BLOCK = words("to cuda cpu load_state_dict")
+PARAMETER_LISTS = words("parameters buffers")
+NAMED_PARAMETER_LISTS = words("named_parameters named_buffers")
+REGISTER_ATTRIBUTE = words("register_buffer register_parameter add_module register_module")
+GRADIENT_HOOKS = words("register_hook register_post_accumulate_grad_hook")
+FORWARD = "forward"
+BACKWARD = "backward"
+APPLY = "apply"
+STEP = "step"
+SAVE_FOR_BACKWARD = "save_for_backward"
+SAVED_TENSORS = "saved_tensors"
+# Autograd really passes both values of these, so a wait under one of them is no doubt.
+TWO_VALUED_ATTRIBUTES = words("needs_input_grad")
+LIKE_AN_OPTIMIZER = re.compile(r"(^|_)opt(im(izer|iser)?)?$")
+
+AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
+
+
+class Collective(NamedTuple):
+    """The (position, keyword) of what a collective writes and reads, and the position of `async_op`."""
+
+    writes: tuple[int, str] | None
+    reads: tuple[int, str] | None
+    async_position: int | None
+
+
+ASYNC_KEYWORD = "async_op"
+COLLECTIVES = {
+    "all_reduce": Collective((0, "tensor"), None, 3),
+    "all_reduce_coalesced": Collective((0, "tensors"), None, 3),
+    "reduce": Collective((0, "tensor"), None, 4),
+    # The source rank only reads, but every rank runs the same code.
+    "broadcast": Collective((0, "tensor"), None, 3),
+    "all_gather": Collective((0, "tensor_list"), (1, "tensor"), 3),
+    "all_gather_into_tensor": Collective((0, "output_tensor"), (1, "input_tensor"), 3),
+    "all_gather_single": Collective((0, "output_tensor"), (1, "input_tensor"), 3),
+    "_all_gather_base": Collective((0, "output_tensor"), (1, "input_tensor"), 3),
+    "reduce_scatter": Collective((0, "output"), (1, "input_list"), 4),
+    "reduce_scatter_tensor": Collective((0, "output"), (1, "input"), 4),
+    "reduce_scatter_single": Collective((0, "output"), (1, "input"), 4),
+    "_reduce_scatter_base": Collective((0, "output"), (1, "input"), 4),
+    "all_to_all": Collective((0, "output_tensor_list"), (1, "input_tensor_list"), 3),
+    "all_to_all_single": Collective((0, "output"), (1, "input"), 5),
+    "gather": Collective((1, "gather_list"), (0, "tensor"), 4),
+    "scatter": Collective((0, "tensor"), (1, "scatter_list"), 4),
+    "send": Collective(None, (0, "tensor"), None),
+    "recv": Collective((0, "tensor"), None, None),
+    "isend": Collective(None, (0, "tensor"), None),
+    "irecv": Collective((0, "tensor"), None, None),
+}
+ALWAYS_ASYNC = words("isend irecv")
+# deepspeed.comm mirrors torch.distributed call for call.
+DISTRIBUTED_MODULES = words("torch.distributed torch.distributed.distributed_c10d deepspeed.comm")
+# These pickle through the host or wait for it.
+BLOCKING_COLLECTIVES = words(
+    "barrier monitored_barrier all_gather_object broadcast_object_list gather_object scatter_object_list"
+)
+
+FUNCTIONS = {
+    **{f"{module}.{name}": Effect.COLLECTIVE for module in DISTRIBUTED_MODULES for name in COLLECTIVES},
+    **{f"{mod}.{name}": Effect.SYNCHRONIZE_DEVICE for mod in DISTRIBUTED_MODULES for name in BLOCKING_COLLECTIVES},
+    "torch.distributed.P2POp": Effect.POINT_TO_POINT,
+    "torch.distributed.batch_isend_irecv": Effect.BATCH_POINT_TO_POINT,
+    "torch.autograd.backward": Effect.BACKWARD,
+    "torch.autograd.grad": Effect.BACKWARD,
+    "torch.nn.Parameter": Effect.PARAMETER,
+    "torch.nn.parameter.Parameter": Effect.PARAMETER,
+    "torch.autograd.Variable": Effect.PARAMETER,
+    "torch.autograd.graph.saved_tensors_hooks": Effect.SAVED_TENSOR_HOOKS,
+}
