@@ -1,0 +1,150 @@
+"""The linted file and the project's modules that it imports. Importing this module costs next to nothing."""
+
+from __future__ import annotations
+
+import os
+
+from streamlint.frontend.files import Disk, Recording, digest, still_holds
+from streamlint.frontend.limits import MAX_FILE_BYTES
+from streamlint.frontend.resolution import INIT, Resolver
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from streamlint.frontend.ir import Block
+    from streamlint.frontend.layout import Layout
+    from streamlint.frontend.source import Source
+
+_CACHE_BYTES = 120_000_000
+
+
+class Module:
+    """A file's code. Within the linting of one file, one path always gives the same Module."""
+
+    __slots__ = ("body", "is_namespace", "is_package", "location", "name", "source")
+
+    def __init__(self, source: Source, body: Block, name: str, location: str) -> None:
+        self.source = source
+        self.body = body
+        self.name = name
+        self.location = location
+        """The absolute path; `source.path` is the one to show."""
+        self.is_namespace = location.endswith(os.sep)
+        """A folder with no `__init__.py`. Its body is empty, and an installed package of that name would win."""
+        self.is_package = self.is_namespace or os.path.basename(location) == INIT
+
+
+class Project:
+    """Lives across linted files. It keeps parsed code by content, so nothing depends on what was linted before."""
+
+    def __init__(self) -> None:
+        self._disk = Disk()
+        self._parsed: dict[str, tuple[Layout, Block]] = {}
+        """By digest, least recently used first."""
+        self._begin("")
+
+    def load(self, path: str, data: bytes) -> Module:
+        """Starts on a file to lint, whose contents are `data` whatever the disk holds. Raises SourceError."""
+        from streamlint.frontend.stack import run_with_deep_stack
+        from streamlint.frontend.syntax import check_syntax
+
+        self._begin(path)
+        self._trim_cache()
+        text = _decode(data)
+        run_with_deep_stack(lambda: check_syntax(text))
+        module = self._modules[self._linted] = self._module(path, self._linted, data, digest(data))
+        return module
+
+    def find(self, importer: Module, dotted: str, level: int) -> Module | None:
+        """The project's module that `importer` means by `level` dots and `dotted`; None if absent or unreadable."""
+        key = (importer.location, dotted, level)
+        if key not in self._found:
+            location = self._resolver.resolve(*key)
+            self._found[key] = None if location is None else self._imported(location)
+        return self._found[key]
+
+    def locate(self, importer_path: str, dotted: str, level: int) -> str | None:
+        """The absolute path of the file that `find` would read."""
+        location = Resolver(self._disk).resolve(os.path.abspath(importer_path), dotted, level)
+        return None if location is None or location.endswith(os.sep) else location
+
+    def read(self, path: str) -> bytes | None:
+        return self._disk.read(path)
+
+    def list_folder(self, path: str) -> list[str]:
+        """The sorted names in a folder; none if it is missing."""
+        return self._disk.list_folder(path)
+
+    def track(self) -> Recording:
+        """`with project.track() as seen:` maps each path that the block depends on to its state."""
+        self._forget_probes()
+        return Recording(self._disk)
+
+    def unchanged(self, seen: dict[str, str]) -> bool:
+        return all(still_holds(path, state) for path, state in seen.items())
+
+    def _begin(self, path: str) -> None:
+        self._linted = os.path.abspath(path) if path else ""
+        self._shows_absolute_paths = os.path.isabs(path)
+        self._modules: dict[str, Module | None] = {}
+        self._digests: dict[str, str] = {}
+        self._forget_probes()
+
+    def _forget_probes(self) -> None:
+        self._resolver = Resolver(self._disk, self._linted)
+        self._found: dict[tuple[str, str, int], Module | None] = {}
+
+    def _imported(self, location: str) -> Module | None:
+        from streamlint.frontend.source import SourceError
+
+        if location in self._digests:
+            self._disk.note(location, self._digests[location])
+        if location not in self._modules:
+            self._modules[location] = None
+            data = b"" if location.endswith(os.sep) else self._disk.read(location)
+            if data is None:
+                return None
+            key = digest(data)
+            if not location.endswith(os.sep):
+                self._digests[location] = key
+            try:
+                self._modules[location] = self._module(self._shown(location), location, data, key)
+            except SourceError:
+                return None
+        return self._modules[location]
+
+    def _shown(self, location: str) -> str:
+        try:
+            return location if self._shows_absolute_paths else os.path.relpath(location)
+        except ValueError:  # It is on another Windows drive.
+            return location
+
+    def _module(self, path: str, location: str, data: bytes, content_digest: str) -> Module:
+        from streamlint.frontend.layout import Layout
+        from streamlint.frontend.outline import Outline
+        from streamlint.frontend.source import Source
+
+        # Two files with the same contents must not share nodes, which the analysis tells apart by identity.
+        key = content_digest + location
+        parsed = self._parsed.pop(key, None)
+        if parsed is None:
+            layout = Layout(_decode(data))
+            parsed = layout, Outline(layout, 0, len(layout.text))
+        layout, body = self._parsed[key] = parsed
+        return Module(Source(path, layout.text), body, self._resolver.dotted_name(location), location)
+
+    def _trim_cache(self) -> None:
+        sizes = {key: layout.footprint() for key, (layout, _) in self._parsed.items()}
+        excess = sum(sizes.values()) - _CACHE_BYTES
+        for key, size in sizes.items():
+            if excess <= 0:
+                break
+            del self._parsed[key]
+            excess -= size
+
+
+def _decode(data: bytes) -> str:
+    from streamlint.frontend.source import SourceError, decode
+
+    if len(data) > MAX_FILE_BYTES:
+        raise SourceError(f"the file is larger than {MAX_FILE_BYTES:,} bytes", None, "limit")
+    return decode(data)
