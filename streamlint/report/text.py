@@ -1,0 +1,90 @@
+"""The formats for people: `full` and `concise`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.report import wording
+from streamlint.report.document import Documents, Part
+from streamlint.report.excerpt import Mark, draw_excerpt
+from streamlint.report.terminal import Palette, printable, printable_source
+from streamlint.report.timeline import draw_timeline
+
+
+def render_concise(diagnostics: Sequence[Diagnostic], palette: Palette, timeline: bool) -> str:
+    lines = []
+    for diagnostic in diagnostics:
+        verdict = f" [{printable(wording.verdict(diagnostic.confirmation))}]" if diagnostic.confirmation else ""
+        lines.append(_headline(diagnostic, palette) + verdict)
+        if timeline:
+            lines += draw_timeline(diagnostic.timeline, palette)
+    return "".join(line + "\n" for line in lines)
+
+
+def render_full(
+    diagnostics: Sequence[Diagnostic], contents: Mapping[str, bytes] | None, palette: Palette, timeline: bool
+) -> str:
+    documents = Documents(contents)
+    return "\n".join("\n".join(_in_full(each, documents, palette, timeline)) + "\n" for each in diagnostics)
+
+
+def _headline(diagnostic: Diagnostic, palette: Palette) -> str:
+    place = palette.paint("strong", printable(wording.position(diagnostic.path, diagnostic.span)))
+    return f"{place}: {palette.paint('problem', diagnostic.code)} {printable(diagnostic.message)}"
+
+
+def _in_full(diagnostic: Diagnostic, documents: Documents, palette: Palette, timeline: bool) -> list[str]:
+    home = diagnostic.path, diagnostic.span.cell
+    marks = {home: [Mark(diagnostic.span, diagnostic.label, primary=True)]}
+    for label in diagnostic.related:
+        marks.setdefault((label.path, label.span.cell), []).append(Mark(label.span, label.message))
+    gutter = max(len(str(mark.span.end_line)) for group in marks.values() for mark in group)
+
+    lines = [_headline(diagnostic, palette)]
+    for (path, cell), group in marks.items():
+        part = documents.part(path, cell)
+        shown = [mark for mark in group if _can_show(diagnostic, mark, part)]
+        if shown and (path, cell) != home:
+            place = printable(wording.position(path, shown[0].span))
+            lines.append(f"{' ' * gutter}{palette.paint('frame', '-->')} {place}")
+        if shown:
+            lines += draw_excerpt(part, shown, gutter, palette)
+        for mark in group:
+            if mark not in shown and not mark.primary:
+                lines += _remark("see", f"{wording.position(path, mark.span)}: {mark.text}", palette)
+
+    if timeline:
+        lines += draw_timeline(diagnostic.timeline, palette)
+    for note in diagnostic.notes:
+        lines += _remark("note", note, palette)
+    if fix := diagnostic.fix:
+        lines += _remark("fix", fix.message, palette)
+        indent = _paste_indent(fix, documents.part(*home).line(diagnostic.span.line))
+        for line in wording.pasted_lines(fix.paste):
+            lines.append(" " * gutter + palette.paint("added", f" + {printable_source(indent + line)}".rstrip()))
+    if diagnostic.confirmation:
+        lines += _remark("confirm", wording.verdict(diagnostic.confirmation), palette)
+    return lines + _remark("more", f"streamlint --explain {diagnostic.code}", palette)
+
+
+def _can_show(diagnostic: Diagnostic, mark: Mark, part: Part) -> bool:
+    span = mark.span
+    about_whole_file = diagnostic.code in ("STL901", "STL903", "STL905") and span.line == span.column == 1
+    return not about_whole_file and 1 <= span.line <= len(part.lines)
+
+
+def _remark(title: str, text: str, palette: Palette) -> list[str]:
+    first, *rest = map(printable, text.split("\n"))
+    return [f"{palette.paint('strong', title + ':')} {first}", *(" " * (len(title) + 2) + line for line in rest)]
+
+
+def _paste_indent(fix: Fix, flagged_line: str) -> str:
+    """The indentation that the fix itself would give the pasted lines, or else that of the flagged line."""
+    first = fix.paste.partition("\n")[0].strip()
+    model = flagged_line
+    for edit in fix.edits:
+        for number, line in enumerate(edit.text.split("\n")):
+            if line.strip() == first and (number or edit.span.column == 1):
+                model = line
+    return model[: len(model) - len(model.lstrip(" \t"))]
