@@ -1,0 +1,42 @@
+"""Tells whether an edit broke a file's syntax."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from streamlint.frontend.source import SourceError, decode
+from streamlint.report.document import language_of
+
+
+def count_syntax_errors(path: str, data: bytes) -> int:
+    """A rough count, for comparing a file before and after: valid C++ can have some, through macros."""
+    language = language_of(path)
+    if language == "native":
+        return _native_errors(path, data)
+    from streamlint.frontend.stack import run_with_deep_stack
+    from streamlint.frontend.syntax import check_syntax
+
+    try:
+        if language == "notebook":
+            from streamlint.frontend.notebook import read_notebook
+
+            text = read_notebook(data).text
+        else:
+            text = decode(data)
+        run_with_deep_stack(lambda: check_syntax(text))
+    except SourceError:
+        return 1
+    return 0
+
+
+def _native_errors(path: str, data: bytes) -> int:
+    import tree_sitter_cuda
+    from tree_sitter import Language, Parser
+
+    from streamlint.native import text
+
+    source = text.SourceFile(path, text.decode(data))
+    marks = Counter(token.text for line in text.logical_lines(source) for token in line)
+    unpaired = sum(abs(marks[opening] - marks[closing]) for opening, closing in ("()", "[]", "{}"))
+    tree = Parser(Language(tree_sitter_cuda.language())).parse(source.text.encode("utf-8", "replace"))
+    return unpaired + tree.root_node.has_error
