@@ -1,10 +1,11 @@
 """How large and how deep code may be. docs/input.md states the same figures."""
 
 MAX_FILE_BYTES = 5_000_000
+MAX_FILE_TOKENS = 750_000
 MAX_NOTEBOOK_BYTES = 100_000_000
+MAX_STATEMENT_TOKENS = 200_000
+"""In one function or top-level statement, which is what libcst is given at a time."""
 MAX_BRACKET_DEPTH = 200
 MAX_INDENT_DEPTH = 100
-MAX_CHAIN_LENGTH = 2_000
-"""Operators, attributes and calls in one expression, or `elif` branches in one statement."""
-MAX_TOKENS = 200_000
-"""In one function or top-level statement, which is what libcst is given at a time."""
+MAX_CHAIN_LENGTH = 10_000
+"""Operators, attributes and calls applied to one another, or `elif` branches in one statement."""

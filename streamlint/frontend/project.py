@@ -143,8 +143,12 @@ class Project:
 
 
 def _decode(data: bytes) -> str:
+    from streamlint.frontend.guard import file_excess
     from streamlint.frontend.source import SourceError, decode
 
     if len(data) > MAX_FILE_BYTES:
         raise SourceError(f"the file is larger than {MAX_FILE_BYTES:,} bytes", None, "limit")
-    return decode(data)
+    text = decode(data)
+    if excess := file_excess(text):
+        raise SourceError(excess, None, "limit")
+    return text

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 # Address space only: pages are committed as they are used. Windows refuses 256 MiB or more.
 _STACK_BYTES = 255 * 1024 * 1024
-_RECURSION_LIMIT = 50_000
+_RECURSION_LIMIT = 100_000
 
 _this_thread = threading.local()
 _lock = threading.Lock()

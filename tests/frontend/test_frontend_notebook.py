@@ -1,0 +1,163 @@
+import json
+import random
+
+import pytest
+
+from streamlint.diagnostics import Edit, Span
+from streamlint.frontend.magics import to_python
+from streamlint.frontend.notebook import read_notebook
+from streamlint.frontend.project import Project
+from streamlint.frontend.source import SourceError
+
+
+def code(source, **metadata):
+    return {"cell_type": "code", "metadata": metadata, "outputs": [], "source": source.splitlines(keepends=True)}
+
+
+def markdown(source):
+    return {"cell_type": "markdown", "metadata": {}, "source": [source]}
+
+
+def notebook(*cells, language="python", **dump):
+    root = {"cells": cells, "metadata": {"kernelspec": {"language": language}}, "nbformat": 4}
+    return json.dumps(root, **{"indent": 1, "ensure_ascii": False, **dump}).encode()
+
+
+@pytest.mark.parametrize(
+    ("cell", "python"),
+    [
+        ("%matplotlib inline\nx = 1", "pass\nx = 1"),
+        ("!echo don't (\nx = 1", "pass\nx = 1"),
+        ("!pip install \\\n  torch\nx = 1", "pass\n\nx = 1"),
+        ("if x:\n    !ls\ny", "if x:\n    pass\ny"),
+        ("a, b = !ls", "a, b = get_ipython()"),
+        ("t = %env HOME", "t = get_ipython()"),
+        ("torch.cuda?\n??x\nnp.*load*?", "pass\npass\npass"),
+        ("%time y = f(x)", "pass; y = f(x)"),
+        ("%timeit -n 10 -r3 f(x)", "pass;             f(x)"),
+        ("y = %time f(x)", "y =       f(x)"),
+        ("%time for i in x: f(i)", "pass"),
+        ("%%time\nx = 1", "\nx = 1"),
+        ("# why\n%%capture out\n%%timeit -n1\nx = 1", "# why\n\n\nx = 1"),
+        ("%%bash\nls 'a\nx = 1", "\n\n"),
+        ("%%writefile a.py\nx = 1", "\n"),
+        ("pip install torch\ncd ..\nls -la /tmp/", "pass\npass\npass"),
+    ],
+)
+def test_magics_become_python_in_place(cell, python):
+    assert to_python(cell) == python
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "x = (a\n% b)",
+        "x = a \\\n % b",
+        "x = (a\n!= b)",
+        's = """\n!ls\n%%bash\n"""',
+        "x = 1  # really?",
+        "time = 3\nrun (1)\nenv [0] = 1\ncat += 1\nls , a = (\n1, 2)",
+        "f('a=!b')",
+    ],
+)
+def test_python_that_looks_like_magic_is_kept(cell):
+    assert to_python(cell) == cell
+
+
+def test_positions_count_every_cell_from_one():
+    book = read_notebook(notebook(markdown("# Title"), code("a = 1\nb = 2\n"), code(""), code("%%time\n\nc = a")))
+    module = Project().load("book.ipynb", book.text.encode())
+    spans = [book.locate(module.source.span(each.start, each.end)) for each in module.body.statements()]
+    assert spans == [Span(1, 1, 1, 6, 2), Span(2, 1, 2, 6, 2), Span(3, 1, 3, 6, 4)]
+    assert book.cell_text(4) == "%%time\n\nc = a"
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "await f()\nasync with a: pass\n[x async for x in y]\nlast = 1",
+        "from __future__ import annotations\nlast = 1",
+        "  if a:\n    b\n  last = 1",
+        "# coding: nonsense\nlast = 1",
+        "s = '\ud800'\r\nlast = 1",
+    ],
+)
+@pytest.mark.parametrize("before", [[], [code("def f():\n    pass")]])
+def test_cells_that_ipython_runs_are_accepted(cell, before):
+    book = read_notebook(notebook(*before, code(cell), ensure_ascii=True))
+    module = Project().load("book.ipynb", book.text.encode())
+    assert module.body.binding("last")
+    span = book.locate(module.source.span(*[module.source.text.index("last")] * 2))
+    assert book.cell_text(span.cell).split("\n")[span.line - 1][span.column - 1 :] == "last = 1"
+
+
+def test_other_languages_give_no_text():
+    assert read_notebook(notebook(code("x <- 1"), language="R")).text == ""
+    assert read_notebook(notebook(code("SELECT 1", vscode={"languageId": "sql"}), code("x"))).text == "x\n"
+    assert read_notebook(b"").text == ""
+
+
+@pytest.mark.parametrize("dump", [{}, {"indent": None}, {"indent": "\t"}, {"ensure_ascii": True}])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_edits_change_nothing_else(dump, line_end):
+    def build(first, second):
+        cells = markdown('"source": é'), code(first.replace("\n", line_end)), code(second.replace("\n", line_end))
+        return b"\xef\xbb\xbf" + notebook(*cells, **dump) + b"\n"
+
+    book = read_notebook(build("é = 1\nb = é", "!ls\nc()"))
+    edits = [Edit(Span(2, 1, 2, 2, 3), "d"), Edit(Span(2, 1, 2, 1, 2), "wait(é)\n"), Edit(Span(3, 1, 3, 1, 3), "e()")]
+    assert book.with_edits(edits) == build("é = 1\nwait(é)\nb = é", "!ls\nd()\ne()")
+    assert book.with_edits([]) == build("é = 1\nb = é", "!ls\nc()")
+
+
+def test_a_source_given_as_one_string_stays_one():
+    book = read_notebook(b'{"cells": [{"source": "a\\nb", "cell_type": "code"}]}')
+    edited = book.with_edits([Edit(Span(2, 1, 2, 1, 1), "w\n")])
+    assert edited == b'{"cells": [{"source": "a\\nw\\nb", "cell_type": "code"}]}'
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b'{"cells": [\n<<<<<<< HEAD', "not valid JSON"),
+        (b"\xff\xfe{", "UTF-8"),
+        (b"[]", '"cells"'),
+        (b'{"worksheets": []}', "format 3"),
+        (b'{"cells": [3]}', "cell 1"),
+        (b'{"cells": [{"cell_type": "code", "source": [1]}]}', '"source" of cell 1'),
+    ],
+)
+def test_damage_is_named(data, cause):
+    with pytest.raises(SourceError, match=cause) as raised:
+        read_notebook(data)
+    assert raised.value.kind == "unreadable"
+
+
+def test_random_cells_keep_their_lines_and_can_be_edited():
+    pieces = [
+        "%",
+        "%%",
+        "time ",
+        "!",
+        "?",
+        "x",
+        " = ",
+        "\n",
+        "\r",
+        "\\",
+        "'",
+        '"""',
+        "f'{",
+        "(",
+        ")",
+        "#",
+        " ",
+        "\ud800",
+    ]
+    generator = random.Random(0)
+    for _ in range(500):
+        source = "".join(generator.choices(pieces, k=generator.randrange(12)))
+        book = read_notebook(notebook(code(source), ensure_ascii=True))
+        assert to_python(book.cell_text(1)).count("\n") == book.cell_text(1).count("\n"), source
+        edited = read_notebook(book.with_edits([Edit(Span(1, 1, 1, 1, 1), "w()\n")]))
+        assert edited.cell_text(1) == "w()\n" + book.cell_text(1), source
