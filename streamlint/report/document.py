@@ -62,7 +62,7 @@ def read_parts(path: str, data: bytes) -> dict[int | None, Part]:
             from streamlint.frontend.notebook import read_notebook
 
             notebook = read_notebook(data)
-            return {cell: Part(notebook.cell_text(cell)) for cell in notebook.code_cells}
+            return {cell: Part(notebook.cell_text(cell)) for cell in notebook.cells}
         if language == "python":
             return {None: Part(decode(data))}
     except SourceError:

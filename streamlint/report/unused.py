@@ -16,8 +16,10 @@ def report_unused(path: str, directives: Directives, checked: Collection[str]) -
     findings = []
     for directive in directives.all:
         finding = _finding(path, directive, checked)
-        # Only its own code silences this rule, or a comment that covers everything would hide itself.
-        if finding and not any(CODE in (other.codes or ()) for other in (directive, *directives.covering(finding))):
+        if finding is None or directive.codes and directive.names(CODE):
+            continue
+        # A comment that covers every rule would otherwise hide itself.
+        if all(other is directive for other in directives.covering(finding)):
             findings.append(finding)
     return findings
 
