@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 from streamlint import __version__
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import Settings, UsageError
+from streamlint.options import AnalysisOptions
+from streamlint.prefilter import mentions_streams
 from streamlint.runner.guarded import GuardedLinter
 from streamlint.runner.tasks import plan_source, source_bytes
 
@@ -59,7 +61,8 @@ class Plugin:
         try:
             reports = [(d.span.line, d.span.column - 1, f"{d.code} {d.message}") for d in self._lint()]
         except UsageError as error:
-            reports = [(1, 0, f"STL905 not checked, because of a configuration error: {error}")]
+            matters = mentions_streams("".join(self._lines).encode(errors="replace"), AnalysisOptions())
+            reports = [(1, 0, f"STL905 not checked, because of a configuration error: {error}")] if matters else []
         except Exception as error:
             reports = [(1, 0, f"STL905 internal error: {error!r}")]
         if reports:

@@ -86,9 +86,9 @@ class Resolver:
 
     def is_excluded(self, path: str) -> bool:
         """Whether a named path is excluded, by its own project or by one that a walk from here would pass through."""
-        above = list(ancestors(path))
-        passed = [folder for folder in reversed(above) if folder == self.cwd or is_inside(folder, self.cwd)]
-        configs = (self.config(folder) for folder in passed or above[:1])
+        passed = [folder for folder in ancestors(path) if folder == self.cwd or is_inside(folder, self.cwd)]
+        own = path if os.path.isdir(path) else os.path.dirname(path)
+        configs = (self.config(folder) for folder in reversed(passed or [own]))
         return any(patterns.covers(path) for config in configs for patterns in config.excludes)
 
     def analysis_options(self, folder: str) -> AnalysisOptions:

@@ -11,6 +11,10 @@ from streamlint.config.patterns import ancestors, is_inside
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
+# pathspec lets a pattern match everything below a folder that it names. The walk asks about each entry itself, as git
+# does, so patterns and paths both end in a mark that no folder's name can hold.
+_END = "\0"
+
 
 class IgnoreFile:
     """The patterns of one file, which hold below `folder`."""
@@ -19,18 +23,27 @@ class IgnoreFile:
         self._prefix_length = len(os.path.join(folder, ""))
         # A pattern can only match a path that holds its longest literal piece. Testing that first is much quicker
         # than hundreds of regular expressions a file, and often saves importing pathspec.
-        self._lines = [(_longest_literal(line), line) for line in lines if line.strip() and not line.startswith("#")]
+        self._for_files: list[tuple[str, str]] = []
+        self._for_folders: list[tuple[str, str]] = []
+        for line in lines:
+            line = re.sub(r"(?<!\\) +$", "", line)
+            if line.strip("!/") and not line.startswith("#") and not line.endswith("\\"):
+                pattern = re.sub(r"(^|[/!])\*\*$", r"\1**/*", line.removesuffix("/"))
+                self._for_folders.append((_longest_literal(pattern), pattern + _END))
+                if not line.endswith("/"):
+                    self._for_files.append(self._for_folders[-1])
         self._specs: dict[tuple[str, ...], GitIgnoreSpec] = {}
 
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if ignored, False if taken back by a `!` pattern, None if no pattern matches."""
         relative = path[self._prefix_length :].replace(os.sep, "/")
-        lines = tuple([line for literal, line in self._lines if literal in relative])
+        patterns = self._for_folders if is_folder else self._for_files
+        lines = tuple([line for literal, line in patterns if literal in relative])
         if not lines:
             return None
         if lines not in self._specs:
             self._specs[lines] = _compile(lines)
-        return self._specs[lines].check_file(relative + "/" * is_folder).include
+        return self._specs[lines].check_file(relative + _END).include
 
 
 def is_ignored(rules: list[IgnoreFile], path: str, is_folder: bool) -> bool:

@@ -33,7 +33,7 @@ class Worker:
         self._process: Popen[bytes] | None = None
         self._listener: threading.Thread | None = None
         self._inherited_megabytes = 0.0
-        if sys.platform == "linux" and threading.active_count() == 1:
+        if _can_fork():
             self._inherited_megabytes = _resident_megabytes(os.getpid())
             self._pid, self._requests, self._replies = _fork()
         else:
@@ -81,6 +81,14 @@ class Worker:
         if status < 0:
             return f"ended by signal {-status} ({signal.strsignal(-status)})"
         return f"ended with status {status}"
+
+
+def _can_fork() -> bool:
+    """Forking saves a new interpreter's start, but is only safe on Linux and with no other thread, Python's or not."""
+    try:
+        return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    except OSError:
+        return False
 
 
 def _fork() -> tuple[int, IO[bytes], IO[bytes]]:
