@@ -93,7 +93,9 @@ class _Chunk:
         """Every name that it binds, and perhaps a few more, without parsing."""
         names = {definition.name for definition in self.definitions}
         for start, end in _gaps(self._start, self._end, self.definitions):
-            if start < end:
+            if self._layout.text.find(":=", start, end) >= 0:  # It may be in an f-string, which the mask hides.
+                names.update(map(identifier, _WORD.findall(self._layout.text, start, end)))
+            elif start < end:
                 for line in self._layout.logical_lines(start, end):
                     names.update(_WORD.findall(identifier(_binding_part(line))))
         return names
@@ -101,7 +103,7 @@ class _Chunk:
 
 def _binding_part(line: str) -> str:
     """The part of a masked logical line in which a name can be bound."""
-    if ";" in line or ":=" in line or _BINDS_ANYWHERE.match(line):
+    if ";" in line or _BINDS_ANYWHERE.match(line):
         return line
     if _OPENS_SUITE.match(line):
         return "" if line.endswith(":") else line

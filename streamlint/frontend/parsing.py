@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import libcst as cst
 
 from streamlint.frontend.guard import statement_excess
-from streamlint.frontend.layout import NAME_CHARACTER, NAME_END, Layout
+from streamlint.frontend.layout import NAME, NAME_CHARACTER, NAME_END, Layout
 from streamlint.frontend.source import error_at
 
 _ADJACENT_STRINGS = re.compile(r'"[" ]*')
@@ -32,7 +32,8 @@ def _parse(code: str) -> Sequence[cst.BaseStatement]:
     """Nothing if libcst rejects the code."""
     try:
         return cst.parse_module(code + "\n").body
-    except (cst.ParserSyntaxError, cst.CSTValidationError, cst.CSTLogicError):
+    # The TypeError comes from a bug in its validation of `if(lambda: x):`.
+    except (cst.ParserSyntaxError, cst.CSTValidationError, TypeError):
         return ()
 
 
@@ -40,30 +41,42 @@ def _respell(line: str) -> str:
     """libcst wants spaces around some keywords where Python does not."""
     code = line.lstrip(" ")
     keywords = rf"(?<!{NAME_CHARACTER})(?:{'|'.join(keyword.kwlist)}){NAME_END}"
-    return line[: len(line) - len(code)] + re.sub(keywords, r" \g<0> ", _bare_annotation_targets(code)).lstrip(" ")
+    return line[: len(line) - len(code)] + re.sub(keywords, r" \g<0> ", _wrap_annotation_targets(code)).lstrip(" ")
 
 
-def _bare_annotation_targets(code: str) -> str:
-    """libcst also rejects `(x): int`, so this blanks such parentheses."""
-    opened: list[int] = []
-    closings: dict[int, int] = {}
-    outermost = set()
-    for bracket in re.finditer(r"[][(){}]", code):
-        if bracket[0] in "([{":
-            if not opened:
-                outermost.add(bracket.start())
-            opened.append(bracket.start())
-        elif opened:
-            closings[opened.pop()] = bracket.start()
-    characters = list(code)
-    colon = re.compile(r" *:(?!=)")
-    for statement in re.finditer(r"(?:^|[;:]) *(\([ (]*)", code):
-        first = statement.start(1)
-        if first in outermost and first in closings and colon.match(code, closings[first] + 1):
-            end = closings[first] + 1
-            for opening in (index for index in range(first, statement.end()) if index in closings):
-                if code[closings[opening] + 1 : end].strip(" "):
-                    break
-                end = closings[opening]
-                characters[opening] = characters[end] = " "
-    return "".join(characters)
+def _wrap_annotation_targets(code: str) -> str:
+    """libcst also rejects `(x): int`, so it is given `_[(x)]: int`, which `annotation_target` undoes."""
+    parts = []
+    depth = copied = 0
+    opening = None
+    for bracket in re.finditer(r"(?:^|[;:]) *(\()|(\)) *(?=:(?!=))|[][(){}]", code):
+        if bracket[1] or bracket[0] in "([{":
+            if depth == 0:
+                opening = bracket.start(1) if bracket[1] else None
+            depth += 1
+            continue
+        depth -= 1
+        if depth == 0 and bracket[2] and opening is not None and not _ends_a_lambda_header(code[copied:opening]):
+            parts += [code[copied:opening], "_[", code[opening : bracket.end()], "]"]
+            copied = bracket.end()
+    return "".join(parts) + code[copied:]
+
+
+def _ends_a_lambda_header(code: str) -> bool:
+    """Tells `if lambda: (x): y` from `if a: (x): y`, by the colons and `lambda`s outside brackets."""
+    depth = open_lambdas = 0
+    ended = False
+    for token in re.findall(rf"{NAME}|\S", code):
+        depth += (token in "([{") - (token in ")]}")
+        ended = depth == 0 and token == ":" and open_lambdas > 0
+        open_lambdas += (depth == 0 and token == "lambda") - ended
+    return ended
+
+
+def annotation_target(node: cst.AnnAssign, starts_with_parenthesis: bool) -> cst.BaseExpression:
+    target = node.target
+    if starts_with_parenthesis and isinstance(target, cst.Subscript) and not (target.lpar or target.value.lpar):
+        index = target.slice[0].slice
+        if isinstance(target.value, cst.Name) and isinstance(index, cst.Index):
+            return index.value
+    return target

@@ -52,10 +52,10 @@ class Resolver:
         folders, has_top = self._project_folders(folder)
         own = [os.path.dirname(each) for each in folders if os.path.basename(each) == top]
         # The package that holds the importer, but not a subpackage that shares a library's name.
-        roots = [root for root in reversed(own) if not self._is_package(root)]
+        roots = [root for root in own if not self._is_package(root)]
         if top in sys.stdlib_module_names:
             return [root for root in roots if self._is_package(os.path.join(root, top))]
-        plain = [each for each in folders if not self._is_package(each)]
+        plain = [each for each in folders if not self._is_package(each) or self._has_build_file(each)]
         if has_top:
             return [*roots, *plain, folders[-1], *(os.path.join(folders[-1], name) for name in _SOURCE_FOLDERS)]
         # With nothing to show where the project ends, a stray file far above the importer must not count.
@@ -67,7 +67,7 @@ class Resolver:
         while os.path.basename(folder) not in _INSTALL_FOLDERS:
             folders.append(folder)
             if self._kind(os.path.join(folder, ".git")) or (
-                not self._is_package(folder) and any(self._kind(os.path.join(folder, name)) for name in _BUILD_FILES)
+                self._has_build_file(folder) and not self._is_package(folder)
             ):
                 return folders, True
             folder, name = os.path.split(folder)
@@ -85,6 +85,9 @@ class Resolver:
 
     def _is_package(self, folder: str) -> bool:
         return self._kind(os.path.join(folder, INIT)) == FILE
+
+    def _has_build_file(self, folder: str) -> bool:
+        return any(self._kind(os.path.join(folder, name)) for name in _BUILD_FILES)
 
     def _kind(self, path: str) -> str:
         kind = self._kinds.get(path)

@@ -12,7 +12,7 @@ from streamlint.frontend import ir
 from streamlint.frontend.expressions import OPERATORS, ExpressionLowering
 from streamlint.frontend.imports import read_import
 from streamlint.frontend.layout import NAME_END, Layout, identifier
-from streamlint.frontend.parsing import parse_statement
+from streamlint.frontend.parsing import annotation_target, parse_statement
 
 Definition = ir.FunctionDef | ir.ClassDef
 
@@ -160,7 +160,7 @@ class _StatementLowering(ExpressionLowering):
         return ir.Assign(start, self.position, targets, value, None)
 
     def _annotated_assign(self, node: cst.AnnAssign, start: int) -> ir.Stmt:
-        target = self._target(node.target)
+        target = self._target(annotation_target(node, self.mask[start] == "("))
         annotation, value = self.after(":", node.annotation.annotation), self.optional(node.value)
         return ir.Assign(start, self.position, [target], value, annotation)
 
