@@ -1,0 +1,164 @@
+"""Runs every entry point of one reading of a file, and keeps the sightings that stand."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from streamlint.native import HEADER_SUFFIXES
+from streamlint.native.findings import LeakedSwitch, UnboundHandleUse
+from streamlint.native.outline import Declaration, Function, Outline
+from streamlint.native.program import Program, sets_stream
+from streamlint.native.run import Frame, Run, Sighting
+from streamlint.native.state import Memory, Merger
+from streamlint.native.statements import Interpreter
+from streamlint.native.text import Place
+from streamlint.native.values import Handle, HandleOrigin, Stream, Variable, is_default
+
+MAX_PASSES = 4
+
+
+@dataclass
+class Outcome:
+    sightings: list[tuple[Function, Sighting]] = field(default_factory=list)
+    """Each with its entry point."""
+    switches: list[LeakedSwitch] = field(default_factory=list)
+
+
+def analyse(outline: Outline) -> Outcome:
+    """Each pass starts its calls from what the one before left in statics, globals and members."""
+    program = Program(outline)
+    memory: Memory = {}
+    for _ in range(MAX_PASSES):
+        written: Memory = {}
+        runs = list(_run_all(program, Merger(memory), written))
+        written = _trusted(written, program)
+        if written == memory:
+            break
+        memory = written
+    binds = _Binds(runs, outline)
+    outcome = Outcome()
+    for run in runs:
+        outcome.switches += _leaked_switches(run, program)
+        for sighting in run.sightings:
+            if not _is_synchronised(run, sighting) and (judged := binds.judge(run, sighting)):
+                outcome.sightings.append((run.entry, replace(judged, handed=judged.handed or bool(run.used_stream))))
+    return outcome
+
+
+def _run_all(program: Program, merger: Merger, written: Memory) -> Iterator[Run]:
+    outline = program.outline
+    for declaration in program.declarations:
+        yield _run_declaration(declaration, program, merger, written)
+    visited: set[Function] = set()
+
+    def is_called(function: Function) -> bool:
+        return function.name.text in program.called and function.name.text not in program.exported
+
+    # Those that are called come last, and run by themselves only if no caller reached them.
+    for function in sorted(reversed(program.functions), key=is_called):
+        if function not in visited or not is_called(function):
+            run = Run(function, outline, merger, written)
+            run.in_other_thread = function.name.text in program.thread_targets
+            Interpreter(run, program).enter(function, None)
+            visited |= run.visited
+            yield run
+
+
+def _run_declaration(declaration: Declaration, program: Program, merger: Merger, written: Memory) -> Run:
+    entry = Function(declaration.tokens[0].respelled(declaration.owner), declaration.owner)
+    run = Run(entry, program.outline, merger, written)
+    piece = program.statement(declaration.tokens)
+    interpreter = Interpreter(run, program)
+    interpreter.outside_functions = True
+    interpreter.run_frame(Frame(entry, piece, piece.body, ChainMap()))
+    return run
+
+
+def _trusted(written: Memory, program: Program) -> Memory:
+    """Drops the unknown, and each default stream that code out of view could replace."""
+    main = program.outline.reading.file
+    constructed = {function.owner for function in program.outline.functions if function.is_constructor}
+    private: set[str] = set()
+    for each in program.declarations:
+        words = {token.text for token in each.tokens}
+        is_ours = each.tokens[0].file is main and not main.path.endswith(HEADER_SUFFIXES) and "extern" not in words
+        is_constant = not words.isdisjoint({"const", "constexpr"}) and not each.owner
+        if is_constant or (is_ours and (not each.is_aggregate or each.owner in constructed)):
+            private |= words
+
+    def is_private(variable: Variable) -> bool:
+        return not isinstance(variable.key, str) or variable.key in private
+
+    return {
+        variable: value
+        for variable, value in written.items()
+        if value is not None and (isinstance(value, Handle) or not is_default(value) or is_private(variable))
+    }
+
+
+def _takes_data(function: Function) -> bool:
+    return any(not parameter.type_words.isdisjoint({"Tensor", "TensorList", "*"}) for parameter in function.parameters)
+
+
+def _is_synchronised(run: Run, sighting: Sighting) -> bool:
+    """The host waits for the work, and either waited before it too or has none of the caller's data to race on."""
+    if sighting.finding.place in run.state.in_flight:
+        return False
+    return sighting.drained or not (_takes_data(run.entry) or any("Tensor" in each.words for each in run.visited))
+
+
+class _Binds:
+    """What all the entry points together show about how each handle gets its stream."""
+
+    def __init__(self, runs: list[Run], outline: Outline) -> None:
+        self.in_header = outline.reading.file.path.endswith(HEADER_SUFFIXES)
+        self.managed: set[HandleOrigin] = set()
+        """Given a stream of their own, or bound by a function that callers are expected to call first."""
+        self.places: dict[Place, tuple[Place, bool]] = {}
+        for run in runs:
+            for origin, place, stream, is_new in run.binds:
+                if is_default(stream):
+                    continue
+                kind = stream.kind if isinstance(stream, Stream) else "other"
+                is_setup = is_new or run.entry.is_constructor
+                is_used = origin in run.used_handles
+                if (kind == "other" and is_setup) or not (is_used or (kind == "current" and is_setup)):
+                    self.managed.add(origin)
+                self.places.setdefault(origin.made, (place, is_setup))
+
+    def judge(self, run: Run, sighting: Sighting) -> Sighting | None:
+        use = sighting.finding
+        if not isinstance(use, UnboundHandleUse) or use.cause in ("default", "before-switch"):
+            return sighting
+        if use.cause != "some-paths" and not self.managed.isdisjoint(sighting.origins):
+            return None
+        if use.cause in ("never", "cached") and use.made in self.places:
+            place, is_setup = self.places[use.made]
+            if self.in_header and is_setup and not any("Tensor" in each.type_words for each in run.entry.parameters):
+                # The header's users may build one object for each call.
+                return None
+            if use.cause == "never":
+                use = replace(use, cause="at-creation" if is_setup else "elsewhere", bind=place)
+        return replace(sighting, finding=use)
+
+
+def _leaked_switches(run: Run, program: Program) -> Iterator[LeakedSwitch]:
+    entry = run.entry
+    siblings = (each for each in program.functions if each.owner == entry.owner and each is not entry)
+    if entry.name.text == "main" or entry.is_destructor or entry.body is None:
+        return
+    if entry.owner and run.leaves_restore_to_others and any(sets_stream(each.words) for each in siblings):
+        return
+    leaks = list(run.leaks)
+    if (switch := run.state.switch) and not (run.leaves_restore_to_others and switch.place not in run.restores):
+        end = entry.body[-1] if entry.body else entry.name
+        leaks.insert(0, (switch, switch.returned_at or Place(end, end), "return" if switch.returned_at else "end"))
+    for switch, exit_place, kind in leaks:
+        restore = run.restores.get(switch.place)
+        leak = LeakedSwitch(entry.name.text, switch.place, switch.stream, exit_place, kind, restore, switch.can_guard)
+        if switch.reset_at and kind != "throw":
+            yield replace(leak, exit=switch.reset_at, exit_kind="default")
+        elif restore or (switch.did_work and kind != "throw"):
+            yield leak

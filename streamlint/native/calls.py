@@ -1,0 +1,385 @@
+"""Evaluates calls: those of the file's own functions in place, the others from the tables."""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from dataclasses import replace
+from functools import reduce
+
+from tree_sitter import Node
+
+from streamlint.native import handles, launches, streams, tables
+from streamlint.native.expressions import Expressions, held_handle
+from streamlint.native.outline import Function, Parameter, read_parameter
+from streamlint.native.program import Program, sets_stream
+from streamlint.native.run import Frame, Run, is_number_type
+from streamlint.native.state import State
+from streamlint.native.text import Place, Token, split_at_commas
+from streamlint.native.values import (
+    DEVICE_RANGE,
+    FALSE,
+    ITERATOR,
+    NUMBER,
+    TENSOR_DATA,
+    TRUE,
+    Argument,
+    Call,
+    Handle,
+    Lambda,
+    Null,
+    Passing,
+    Pointer,
+    Policy,
+    Stream,
+    Value,
+    Variable,
+    is_default,
+    join,
+)
+
+MAX_CALL_DEPTH = 16
+_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "move", "forward", "ref"})
+_FACTORIES = frozenset({"make_unique", "make_shared", "make_intrusive"})
+_INSERTERS = frozenset({"emplace", "try_emplace", "insert", "insert_or_assign", "push_back", "emplace_back", "reset"})
+_ACCESSORS = frozenset({"find", "at", "get", "value", "begin", "front", "back", "top", "data"})
+_CONTAINER_QUERIES = frozenset({"end", "count", "contains", "size", "empty", "has_value", "erase", "clear", "resize"})
+_MAY_BIND = re.compile(r"(?:set|bind|use|attach|update)\w*stream", re.IGNORECASE)
+
+
+class Calls(Expressions):
+    def __init__(self, run: Run, program: Program) -> None:
+        super().__init__(run, program)
+        self._results: dict[tuple[object, ...], tuple[Value, State]] = {}
+        self.called_lambdas: set[Node] = set()
+
+    def call(self, node: Node) -> Value:
+        callee = node.child_by_field_name("function") or node.child_by_field_name("type")
+        argument_list = node.child_by_field_name("arguments")
+        nodes = argument_list.named_children if argument_list else []
+        if callee is None:
+            return None
+        if node.child_count > 2 and node.children[1].type == "kernel_call_syntax":
+            for argument in nodes:
+                self.evaluate(argument)
+            self._kernel_call_syntax(node.children[1])
+            return None
+        receiver = None
+        if callee.type == "field_expression" and (owner := callee.child_by_field_name("argument")):
+            receiver = self.argument(owner)
+            callee = callee.child_by_field_name("field") or callee
+        elif callee.type in ("identifier", "lambda_expression", "parenthesized_expression", "call_expression"):
+            target = self.evaluate(callee)
+            if isinstance(target, Lambda):
+                return self.call_lambda(target, [self.argument(each) for each in nodes])
+        elif callee.type == "qualified_identifier" and isinstance(policy := self.evaluate(callee), Policy):
+            place = self.place(node)
+            return Policy(place, self.run.slot_at(place.last, place.last.end, ".on(", ")"), policy.has_stream)
+        *scope, name = self._path(callee)
+        if name in _FACTORIES and (made := [word for word in self.words(callee) if word in self.run.outline.classes]):
+            scope, name = [], made[0]
+        outer_tests, self.tested_streams = self.tested_streams, []
+        arguments = [self.argument(each) for each in nodes]
+        tests, self.tested_streams = self.tested_streams, outer_tests
+        if tables.THROWING_CHECK.fullmatch(name) or name == "assert":
+            self.run.state.knows_default |= any(map(is_default, tests))
+        whole = self.place(node)
+        call = Call(name, tuple(scope), self._name_place(callee), whole, arguments, receiver, self.run.frame.statement)
+        return self.dispatch(call)
+
+    def dispatch(self, call: Call) -> Value:
+        run = self.run
+        receiver_type = call.receiver.variable.type_words if call.receiver and call.receiver.variable else frozenset()
+        functions = self.program.candidates(call, run.frame.function, receiver_type, defined=True)
+        if functions and call.name not in _CASTS and "Tensor" not in receiver_type:
+            if self.program.relevant.isdisjoint(functions) and not any(map(_is_worth_following, call.arguments)):
+                self._leave_view(call)
+                return None
+            return self._call_functions(functions[:4], call)
+        prototypes = self.program.candidates(call, run.frame.function, receiver_type, defined=False)
+        name = tables.cuda_spelling(call.name)
+        if call.receiver:
+            return self._call_method(call, call.receiver, prototypes)
+        if not prototypes and (
+            handles.call_library(run, call, name)
+            or launches.call_runtime(run, call, name)
+            or launches.call_cub(run, call)
+            or streams.call_wait(run, call, name)
+        ):
+            return None
+        return self._call_free_function(call, name, prototypes)
+
+    def _kernel_call_syntax(self, node: Node) -> Value:
+        piece = self.run.frame.piece
+        if launch := piece.launches.get(piece.token(node)):
+            launches.launch_kernel(self.run, launch, self.evaluate(node.named_children[-1]))
+        return None
+
+    def _path(self, callee: Node) -> list[str]:
+        """The parts of a qualified name, without template arguments."""
+        path, depth = [], 0
+        for word in self.words(callee):
+            depth += (word == "<") - (0 if word.strip(">") else len(word))
+            if depth <= 0 and word.isidentifier() and word != "template":
+                path.append(word)
+        return path or [""]
+
+    def _name_place(self, callee: Node) -> Place:
+        last = callee
+        while inner := last.child_by_field_name("name"):
+            last = inner
+        return Place(self.place(callee).first, self.place(last).last)
+
+    def _call_free_function(self, call: Call, name: str, prototypes: list[Function]) -> Value:
+        run, values = self.run, [argument.value for argument in call.arguments]
+        if name in tables.CURRENT_STREAM_GETTERS:
+            return streams.current_stream(run)
+        if name == tables.DEFAULT_STREAM_GETTER:
+            return streams.default_stream(run, call)
+        if name in tables.NEW_STREAM_GETTERS:
+            return Stream("other", call.whole)
+        if name in tables.TORCH_HANDLES:
+            return handles.torch_handle(run, call, tables.TORCH_HANDLES[name])
+        if name in _CASTS or call.name in run.outline.stream_types:
+            return values[-1] if values else Null(call.whole)
+        if name == tables.STREAM_SETTER and values:
+            streams.set_stream(run, call)
+            return None
+        if name in tables.THRUST_DEVICE_RANGES:
+            return DEVICE_RANGE
+        if call.scope[:1] == ("thrust",) and values:
+            if tables.THRUST_ALGORITHM.fullmatch(name):
+                launches.call_thrust(run, call)
+            elif name.endswith(("_iterator", "make_tuple")):
+                return DEVICE_RANGE if DEVICE_RANGE in values else ITERATOR
+            return None
+        if tables.THROWING_CHECK.fullmatch(name):
+            streams.throw(run, call.place)
+            return None
+        if call.scope[:1] == ("std",) and (held := held_handle(values)) and name not in tables.THREAD_STARTERS:
+            return held
+        self._pass_streams(call, prototypes)
+        self._leave_view(call)
+        return None
+
+    def _call_method(self, call: Call, receiver: Argument, prototypes: list[Function]) -> Value:
+        run, name, owner = self.run, call.name, receiver.value
+        values = [argument.value for argument in call.arguments]
+        if isinstance(owner, Policy) and name == "on" and values:
+            return replace(owner, has_stream=True, stream=run.as_stream(values[0], call.arguments[0].place))
+        if isinstance(owner, Stream) and name in tables.STREAM_UNWRAPPERS:
+            return owner
+        if owner == DEVICE_RANGE:
+            return owner if name in ("begin", "end", "cbegin", "cend", "data") else None
+        if name in tables.DATA_METHODS:
+            return TENSOR_DATA
+        if name in _INSERTERS and receiver.variable and (held := held_handle(values)):
+            run.write(receiver.variable, held, weakly=True)
+            return run.read(receiver.variable)
+        if isinstance(owner, Handle) and name in _ACCESSORS | _CONTAINER_QUERIES | _INSERTERS:
+            return None if name in _CONTAINER_QUERIES else owner
+        if name in tables.NUMBER_METHODS:
+            return NUMBER
+        if not streams.call_wait(run, call, name):
+            self._pass_streams(call, prototypes)
+            self._leave_view(call)
+        return None
+
+    def _pass_streams(self, call: Call, prototypes: list[Function]) -> None:
+        """A function that is only declared is presumed to launch on the stream that it takes."""
+        if len({len(each.parameters) for each in prototypes}) != 1 or tables.NO_WORK_NAME.search(call.name):
+            return
+        takers = [
+            [position for position, parameter in enumerate(each.parameters) if self._takes_stream(parameter)]
+            for each in prototypes
+        ]
+        if len(takers[0]) == 1 and all(taker == takers[0] for taker in takers) and not prototypes[0].is_constructor:
+            position = takers[0][0]
+            stream = self._passed_stream(prototypes[0], position, call)
+            launch = Place(prototypes[0].name, prototypes[0].name)
+            launches.use_stream(self.run, call.name, launch, "call", Argument(stream, call.place))
+
+    def _leave_view(self, call: Call) -> None:
+        """A call that is not followed may write through its arguments, bind handles and call its lambdas."""
+        run = self.run
+        handles.escape(run, call)
+        if _MAY_BIND.search(call.name) and not call.name.startswith(("cuda", "hip")):
+            handles.doubt_all(run, call.place)
+        if call.scope[:1] in (("at",), ("torch",)) and "cuda" not in call.scope and "empty" not in call.name:
+            run.state.drained = False
+        if not (tables.NO_WORK_NAME.search(call.name) or call.name.isupper() or "std" in call.scope or call.receiver):
+            run.note_work()
+        for argument in call.arguments:
+            value = argument.value
+            if isinstance(value, Pointer):
+                self.forget(value.target)
+            elif isinstance(value, Lambda) and call.name.isupper():
+                self.call_lambda(value, [])
+            elif isinstance(value, Lambda) and "scope" in call.name.lower() and sets_stream(self.words(value.node)):
+                self.called_lambdas.add(value.node)
+                streams.enter_guard(run, None, None)
+            elif isinstance(value, Lambda):
+                self.call_lambda_later(value)
+            elif isinstance(value, Null) and argument.variable and not argument.variable.is_kept:
+                self.forget(argument.variable)
+
+    def call_lambda(self, target: Lambda, arguments: list[Argument]) -> Value:
+        run = self.run
+        body = target.node.child_by_field_name("body")
+        if body is None or len(run.frames) >= MAX_CALL_DEPTH or any(frame.body == body for frame in run.frames):
+            return None
+        self.called_lambdas.add(target.node)
+        outer = run.frame
+        frame = Frame(outer.function, target.piece, body, target.names.new_child(), outer.call, outer.handle)
+        frame.handed = outer.handed
+        declarator = target.node.child_by_field_name("declarator")
+        listed = declarator.child_by_field_name("parameters") if declarator else None
+        parts = split_at_commas(target.piece.tokens_of(listed)[1:-1]) if listed else []
+        for position, parameter in enumerate(map(read_parameter, parts)):
+            argument = arguments[position] if position < len(arguments) else None
+            value = argument and argument.value
+            if self._takes_stream(parameter):
+                value = run.as_stream(value, argument.place) if argument else Stream("given")
+            self._bind_parameter(frame, parameter, value, argument)
+        return self.run_frame(frame)
+
+    def call_lambda_later(self, target: Lambda) -> None:
+        """It may run at any time and on any thread, so its switches are its own."""
+        run = self.run
+        switch, current, in_other_thread = run.state.switch, run.state.current, run.in_other_thread
+        before, run.in_other_thread = run.state.copy(), True
+        self.call_lambda(target, [])
+        run.state = run.merger.merge(run.state, before, lenient=True) or before
+        run.state.switch, run.state.current, run.in_other_thread = switch, current, in_other_thread
+
+    def run_frame(self, frame: Frame) -> Value:
+        run = self.run
+        guards, before = len(run.state.guards), run.state.copy()
+        run.frames.append(frame)
+        if self.execute(frame.body):
+            frame.exits.append(run.state)
+        for state in frame.exits:
+            state.leave_guards(guards)
+        run.state = run.merger.merge_all(frame.exits) or before
+        if frame.piece.has_error and frame.body == frame.piece.body:
+            for launch in frame.piece.launches.values():
+                if launch.brackets.first not in run.reached_launches:
+                    stream = launch.arguments[3:4]
+                    is_null = stream and [token.text for token in stream[0]] in (["0"], ["nullptr"], ["NULL"])
+                    launches.launch_kernel(run, launch, Null(Place.of(stream[0])) if is_null else None)
+        run.frames.pop()
+        return reduce(join, frame.results) if frame.results else None
+
+    def enter(self, function: Function, call: Call | None) -> Value:
+        """Runs a function; with no call, as an entry point whose arguments are unknown."""
+        run = self.run
+        run.visited.add(function)
+        piece = self.program.body(function)
+        frame = Frame(function, piece, piece.body, ChainMap(), call.place if call else None)
+        arguments = call.arguments if call else []
+        frame.handle = next((each.place for each in arguments if isinstance(each.value, Handle)), None)
+        values: list[Value] = []
+        for position, parameter in enumerate(function.parameters):
+            value = arguments[position].value if position < len(arguments) else None
+            if self._takes_stream(parameter):
+                value = self._passed_stream(function, position, call) if call else Stream("given")
+            elif isinstance(value, Null) and is_number_type(parameter.type_words):
+                value = None
+            values.append(value)
+        # What cannot reach the caller's variables gives the same result in the same state.
+        is_closed = not any(isinstance(value, Pointer | Lambda) for value in values) and not any(
+            _by_reference(parameter, argument)
+            for parameter, argument in zip(function.parameters, arguments, strict=False)
+        )
+        callers_locals = run.state.locals
+        key = (function, *values, *run.state.signature())
+        if is_closed and key in self._results:
+            result, run.state = self._results[key][0], self._results[key][1].copy()
+            run.state.locals = callers_locals
+            return result
+        if is_closed:
+            run.state.locals = {}
+        for position, parameter in enumerate(function.parameters):
+            self._bind_parameter(frame, parameter, values[position], (*arguments[position:], None)[0])
+        result = self.run_frame(frame)
+        if is_closed:
+            if isinstance(result, Pointer) and not result.target.is_kept:
+                result = None
+            run.state.locals = {}
+            if not isinstance(result, Handle):
+                self._results[key] = result, run.state.copy()
+            run.state.locals = callers_locals
+        return result
+
+    def _call_functions(self, functions: list[Function], call: Call) -> Value:
+        run = self.run
+        if len(run.frames) >= MAX_CALL_DEPTH:
+            handles.doubt_all(run, call.place)
+            return None
+        functions = [each for each in functions if all(frame.function is not each for frame in run.frames)]
+        before, results, states = run.state, [], []
+        for function in functions:
+            run.state = before.copy()
+            result = self.enter(function, call)
+            if function.is_constructor:
+                made = frozenset(origin for origin in run.state.bindings if origin not in before.bindings)
+                result = Handle(made) if made else None
+            results.append(result)
+            states.append(run.state)
+        run.state = run.merger.merge_all(states, lenient=True) or before
+        return reduce(join, results) if results else None
+
+    def _takes_stream(self, parameter: Parameter) -> bool:
+        words = parameter.type_words
+        return self.run.is_stream_type(words) and "*" not in words and ("&" not in words or "const" in words)
+
+    def _passed_stream(self, function: Function, position: int, call: Call) -> Stream:
+        run = self.run
+        if position < len(call.arguments):
+            argument = call.arguments[position]
+            stream, place = run.as_stream(argument.value, argument.place), argument.place
+        else:
+            default = self.program.default_of(function, position)
+            stream, place = run.as_stream(self._evaluate_default(function, default), call.place), None
+            if stream.kind == "default":
+                slot = launches.append_slot(run, call) if position == len(call.arguments) else None
+                stream = replace(stream, slot=slot)
+        if stream.kind in ("default", "stale") and not stream.passing:
+            return replace(stream, passing=Passing(call.name, call.place, place))
+        return stream
+
+    def _evaluate_default(self, function: Function, tokens: list[Token]) -> Value:
+        if not tokens:
+            return None
+        if [token.text for token in tokens] == ["{", "}"]:
+            return Null(Place.of(tokens))
+        piece = self.program.statement(tokens)
+        self.run.frames.append(Frame(function, piece, piece.body, ChainMap()))
+        statements = piece.body.named_children
+        value = self.evaluate(statements[0].named_child(0)) if statements and statements[0].named_child_count else None
+        self.run.frames.pop()
+        return value
+
+    def _bind_parameter(self, frame: Frame, parameter: Parameter, value: Value, argument: Argument | None) -> None:
+        if parameter.name is None:
+            return
+        if argument and argument.variable and _by_reference(parameter, argument):
+            frame.names[parameter.name.text] = argument.variable
+            return
+        variable = Variable(parameter.name, type_words=frozenset() if value in (TRUE, FALSE) else parameter.type_words)
+        frame.names[parameter.name.text] = variable
+        if self.run.is_stream_type(parameter.type_words) and not is_default(value):
+            value = value or Stream("given")
+            frame.handed = frame.handed or Place(parameter.name, parameter.name)
+        if value is None and not tables.THRUST_DEVICE_RANGES.isdisjoint(parameter.type_words):
+            value = DEVICE_RANGE
+        self.run.write(variable, value)
+
+
+def _by_reference(parameter: Parameter, argument: Argument) -> bool:
+    words = parameter.type_words
+    return argument.variable is not None and "&" in words and "const" not in words and "Tensor" not in words
+
+
+def _is_worth_following(argument: Argument) -> bool:
+    return isinstance(argument.value, Handle | Lambda | Policy)

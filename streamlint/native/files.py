@@ -1,0 +1,109 @@
+"""The other files of a project, reached through the caller's callbacks."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from streamlint.native import SUFFIXES, tables
+from streamlint.native.text import SourceFile, decode
+
+MAX_FILE_BYTES = 4_000_000
+MAX_HEADERS = 60
+MAX_NEIGHBOURS = 1500
+MAX_FOLDERS = 400
+LEVELS_UP = 3
+LEVELS_DOWN = 4
+_ROOT_MARKS = frozenset({".git", "setup.py", "pyproject.toml"})
+_INCLUDE_FOLDERS = ("", "include", "includes", "common", "csrc", "src")
+_SKIPPED_FOLDERS = frozenset({"build", "dist", "node_modules", "site-packages", "third_party", "venv", "__pycache__"})
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
+
+
+class Files:
+    def __init__(
+        self, main: SourceFile, read: Callable[[str], bytes | None], list_folder: Callable[[str], list[str]]
+    ) -> None:
+        self.main = main
+        self._read = read
+        self._list_folder = list_folder
+        self._files: dict[str, SourceFile | None] = {os.path.abspath(main.path): main}
+        self._listings: dict[str, list[str]] = {}
+
+    def header(self, includer: SourceFile, name: str) -> SourceFile | None:
+        """The project's own header of that name, looked for where builds usually put their include paths."""
+        if not name.endswith(SUFFIXES) or tables.FOREIGN_HEADER.match(name) or os.path.isabs(name) or "\0" in name:
+            return None
+        first = name.split("/")[0]
+        for folder in [os.path.dirname(os.path.abspath(includer.path)), *self._include_path]:
+            if (first in (".", "..") or first in self._names(folder)) and (
+                file := self._open(os.path.normpath(os.path.join(folder, name)))
+            ):
+                return file
+        return None
+
+    def headers(self, file: SourceFile) -> list[SourceFile]:
+        """The project's headers that a file includes, directly or not, by a text search."""
+        found = [file]
+        for includer in found:
+            for name in _INCLUDE.findall(includer.text):
+                if len(found) <= MAX_HEADERS and (header := self.header(includer, name)) and header not in found:
+                    found.append(header)
+        return found[1:]
+
+    def neighbours(self) -> Iterator[SourceFile]:
+        """The native sources around the main file, nearest first."""
+        visited: set[str] = set()
+        count = 0
+        for top in self._ancestors:
+            queue = [(top, 0)]
+            for folder, depth in queue:
+                if folder in visited:
+                    continue
+                visited.add(folder)
+                for name in self._names(folder):
+                    path = os.path.join(folder, name)
+                    if count >= MAX_NEIGHBOURS or len(visited) > MAX_FOLDERS:
+                        return
+                    if name.endswith(SUFFIXES):
+                        count += 1
+                        if (file := self._open(path)) and file is not self.main:
+                            yield file
+                    elif "." not in name and name not in _SKIPPED_FOLDERS and depth < LEVELS_DOWN:
+                        queue.append((path, depth + 1))
+
+    @cached_property
+    def _ancestors(self) -> list[str]:
+        """The main file's folder and those above it, as far as they can belong to one project."""
+        folders = [os.path.dirname(os.path.abspath(self.main.path))]
+        shared = (os.path.expanduser("~"), tempfile.gettempdir())
+        while len(folders) <= LEVELS_UP and _ROOT_MARKS.isdisjoint(self._names(folders[-1])):
+            parent = os.path.dirname(folders[-1])
+            if parent in shared or parent == os.path.dirname(parent) or parent.endswith("site-packages"):
+                break
+            folders.append(parent)
+        return folders
+
+    @cached_property
+    def _include_path(self) -> list[str]:
+        return [
+            os.path.normpath(os.path.join(folder, name))
+            for folder in self._ancestors
+            for name in _INCLUDE_FOLDERS
+            if not name or name in self._names(folder)
+        ]
+
+    def _names(self, folder: str) -> list[str]:
+        if folder not in self._listings:
+            self._listings[folder] = sorted(self._list_folder(folder))
+        return self._listings[folder]
+
+    def _open(self, path: str) -> SourceFile | None:
+        if path not in self._files:
+            data = self._read(path)
+            shown = path if os.path.isabs(self.main.path) else os.path.relpath(path)
+            self._files[path] = SourceFile(shown, decode(data)) if data and len(data) <= MAX_FILE_BYTES else None
+        return self._files[path]

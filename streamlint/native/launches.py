@@ -1,0 +1,174 @@
+"""The effect of calls that put work on a stream given as an argument: kernels, copies, CUB and Thrust."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal
+
+from streamlint.native import tables
+from streamlint.native.findings import DefaultStreamWork, Slot
+from streamlint.native.run import Run
+from streamlint.native.syntax import Launch
+from streamlint.native.text import Place, Token
+from streamlint.native.values import (
+    DEVICE_RANGE,
+    ITERATOR,
+    NUMBER,
+    TENSOR_DATA,
+    Argument,
+    Call,
+    LaunchConfig,
+    Null,
+    Policy,
+    Stream,
+    Value,
+    is_default,
+)
+
+Kind = Literal["kernel", "call", "thrust"]
+
+
+def launch_kernel(run: Run, launch: Launch, stream: Value) -> None:
+    run.reached_launches.add(launch.brackets.first)
+    arguments, name = launch.arguments, launch.kernel.text
+    # A kernel that is a macro's argument is named at each use, but the fault is in the macro's body.
+    in_place = launch.kernel.first.use == launch.brackets.first.use and launch.kernel.file is launch.brackets.file
+    place = launch.kernel if in_place else launch.brackets
+    if len(arguments) > 3:
+        use_stream(run, name, place, "kernel", Argument(stream, Place.of(arguments[3])))
+    elif len(arguments) > 1 and not any(map(_may_hide_arguments, arguments[1:])):
+        end = launch.brackets.last
+        last = arguments[-1][-1]
+        adjacent = last.file is end.file and last.use == end.use and last.end <= end.end
+        offset = last.end if adjacent else end.end - len(">>>")
+        omit_stream(run, name, place, "kernel", run.slot_at(end, offset, _filler(tables.KERNEL_LAUNCH, len(arguments))))
+
+
+def _may_hide_arguments(tokens: list[Token]) -> bool:
+    """True for a pack, or for a macro out of view that is named after a stream."""
+    name = tokens[0].text
+    return name == "__VA_ARGS__" or tokens[-1].text == "..." or (name.isupper() and "STREAM" in name)
+
+
+def _filler(signature: tables.StreamArgument, given: int) -> str:
+    missing = signature.position - given
+    skipped = signature.skipped_defaults[len(signature.skipped_defaults) - missing :]
+    return "".join(f", {default}" for default in skipped) + ", "
+
+
+def append_slot(run: Run, call: Call, filler: str = ", ") -> Slot:
+    end = call.whole.last
+    last = call.arguments[-1].place.last if call.arguments else None
+    adjacent = last and last.file is end.file and last.use == end.use and last.end <= end.start
+    return run.slot_at(end, last.end if last and adjacent else end.start, filler if last else "")
+
+
+def call_runtime(run: Run, call: Call, name: str) -> bool:
+    """False if `name` is not one of the runtime's launching calls."""
+    arguments = call.arguments
+    if name in tables.CONFIGURED_LAUNCHES and arguments:
+        config = run.read(arguments[0].variable) if arguments[0].variable else None
+        if isinstance(config, LaunchConfig) and isinstance(config.stream, Null):
+            omit_stream(run, call.name, call.place, "call", None, config.declared)
+        elif isinstance(config, LaunchConfig):
+            use_stream(run, call.name, call.place, "call", Argument(config.stream, arguments[0].place))
+        return True
+    if name == "cudaMemset" and len(arguments) == 3 and arguments[0].value == TENSOR_DATA:
+        # Despite its name it does not block the host, and it cannot be given a stream.
+        slot = run.slot_over(call.whole)
+        if slot:
+            rest = slot.file.text[call.place.end : slot.end - 1]
+            slot = slot._replace(before=f"{call.name}Async{rest}, ", after=")")
+        omit_stream(run, call.name, call.place, "call", slot)
+        return True
+    signature = tables.STREAM_ARGUMENTS.get(name)
+    if signature is None:
+        return False
+    missing = signature.position - len(arguments)
+    if any(argument.is_pack for argument in arguments[: signature.position + 1]):
+        return True
+    if missing < 0:
+        use_stream(run, call.name, call.place, "call", arguments[signature.position])
+    elif signature.optional and missing <= len(signature.skipped_defaults):
+        slot = append_slot(run, call, _filler(signature, len(arguments)))
+        omit_stream(run, call.name, call.place, "call", slot)
+    return True
+
+
+def call_cub(run: Run, call: Call) -> bool:
+    positions = tables.CUB_STREAM_POSITIONS.get(call.scope[-1], {}).get(call.name) if call.scope else None
+    if positions is None:
+        return False
+    arguments, name = call.arguments, "::".join((*call.scope[-2:], call.name))
+    if len(arguments) < 4 or isinstance(arguments[0].value, Null) or any(argument.is_pack for argument in arguments):
+        return True
+    candidates = [arguments[position] for position in positions if position < len(arguments)]
+    streams = [argument for argument in candidates if isinstance(argument.value, Stream)]
+    if streams or len(candidates) == len(positions):
+        use_stream(run, name, call.place, "call", (streams or candidates)[-1])
+    elif all(argument.value == NUMBER or isinstance(argument.value, Null) for argument in candidates):
+        if candidates and isinstance(arguments[-1].value, Null) and "Radix" not in name:
+            use_stream(run, name, call.place, "call", arguments[-1])
+            return True
+        # Radix sorts have optional bit ranges before the stream, whose defaults depend on the key's type.
+        is_next = len(arguments) == positions[-1] or (len(arguments) in positions and "Radix" not in name)
+        omit_stream(run, name, call.place, "call", append_slot(run, call) if is_next else None)
+    return True
+
+
+def call_thrust(run: Run, call: Call) -> None:
+    first, name = call.arguments[0], f"thrust::{call.name}"
+    policy = first.value
+    if isinstance(policy, Policy) and policy.has_stream:
+        use_stream(run, name, call.place, "thrust", Argument(policy.stream, first.place))
+    elif isinstance(policy, Policy):
+        _sight(run, DefaultStreamWork(name, call.place, "thrust", "omitted", policy.slot, first.place, policy.place))
+    elif policy in (DEVICE_RANGE, ITERATOR) and any(argument.value == DEVICE_RANGE for argument in call.arguments):
+        token = first.place.first
+        # A copy may have one end on the host, where a device policy cannot reach.
+        editable = token.use == call.place.first.use and "copy" not in call.name
+        slot = run.slot_at(token, token.start, "thrust::cuda::par.on(", "), ") if editable else None
+        omit_stream(run, name, call.place, "thrust", slot)
+    else:
+        return
+    if not isinstance(policy, Policy) or "nosync" not in policy.place.text:
+        run.state.in_flight = frozenset()
+
+
+def omit_stream(run: Run, name: str, place: Place, kind: Kind, slot: Slot | None, origin: Place | None = None) -> None:
+    _sight(run, DefaultStreamWork(name, place, kind, "omitted", slot, origin=origin))
+
+
+def use_stream(run: Run, name: str, place: Place, kind: Kind, argument: Argument) -> None:
+    stream = run.as_stream(argument.value, argument.place)
+    if stream.kind not in ("default", "stale"):
+        run.note_work()
+        run.state.drained = False
+        if argument.variable and argument.variable.is_kept and isinstance(argument.variable.key, str):
+            run.used_stream = run.used_stream or argument.place
+        return
+    cause: Literal["default", "stale"] = "default" if is_default(stream) else "stale"
+    work = DefaultStreamWork(name, place, kind, cause, stream.slot, argument.place, stream.origin)
+    if passing := stream.passing:
+        work = replace(work, name=passing.name, place=passing.place, kind="call", argument=passing.argument)
+        work = replace(work, launch=place, cause=cause if passing.argument else "omitted")
+    elif place.first.use and stream.origin and argument.place.first.use is None:
+        # The macro is sound: this use of it chose the stream.
+        use = Place(place.first.use, place.first.use)
+        work = replace(work, name=use.text, place=use, kind="call", launch=place)
+    _sight(run, work)
+
+
+def _sight(run: Run, work: DefaultStreamWork) -> None:
+    run.note_work()
+    state = run.state
+    if state.knows_default or state.current.is_default:
+        return
+    main = run.outline.reading.file
+    if work.place.file is not main:
+        # A header reports its own functions, and its own macros if it can tell that they serve torch.
+        use = work.place.first.use
+        if use is None or use.file is not main or tables.TORCH_INCLUDE.search(work.place.file.text):
+            return
+        work = replace(work, place=Place(use, use), launch=work.place, slot=None)
+    run.sight(replace(work, handed=None if work.launch else run.frame.handed), run.frame.function)

@@ -1,0 +1,144 @@
+"""Which functions of a file matter to the analysis, and which one a call means."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from streamlint.native import tables
+from streamlint.native.outline import Declaration, Function, Outline
+from streamlint.native.syntax import Piece
+from streamlint.native.text import LimitError, Token, split_at_commas
+from streamlint.native.values import Call
+
+MAX_STEPS = 3_000_000
+_TELLING_WORD = re.compile(
+    r"(?i:stream|synchroniz|handle)|^(?:<<<|thrust|cub|hipcub)$|^(?:cuda|cu|hip)(?:Mem|\w{0,6}Launch)"
+    r"|^(?:cu|hip)(?:blas|dnn|fft|sparse|solver|rand)[A-Z]|^rocblas_|^Device[A-Z]"
+)
+
+
+class Program:
+    def __init__(self, outline: Outline) -> None:
+        self.outline = outline
+        self._pieces: dict[Function | int, Piece] = {}
+        self._steps = 0
+        bodies = [function for function in outline.functions if function.body is not None]
+        self.declarations = [each for each in outline.declarations if self._tells(each.tokens)]
+        self.relevant = self._relevant(bodies)
+        self.functions = [function for function in bodies if function in self.relevant]
+        self.called: set[str] = set()
+        self.exported: set[str] = set()
+        """Functions that are named without being called, as bindings do."""
+        self.thread_targets: set[str] = set()
+        for function in bodies:
+            self._note_mentions(function.name.text, function.body or [])
+        for declaration in outline.declarations:
+            self._note_mentions("", declaration.tokens)
+
+    def step(self, count: int = 1) -> None:
+        self._steps += count
+        if self._steps > MAX_STEPS:
+            raise LimitError(f"its analysis takes more than {MAX_STEPS:,} steps")
+
+    def body(self, function: Function) -> Piece:
+        if function not in self._pieces:
+            self._pieces[function] = Piece([*_as_assignments(function), *(function.body or ())], function.name)
+        return self._pieces[function]
+
+    def statement(self, tokens: list[Token]) -> Piece:
+        if id(tokens) not in self._pieces:
+            self._pieces[id(tokens)] = Piece([*tokens, tokens[-1].respelled(";")], tokens[0])
+        return self._pieces[id(tokens)]
+
+    def candidates(self, call: Call, caller: Function, receiver_type: frozenset[str], defined: bool) -> list[Function]:
+        """The definitions, or else the prototypes, that the call may mean. Empty if it cannot be told."""
+        if not tables.FOREIGN_NAMESPACES.isdisjoint(call.scope[:1]):
+            return []
+        table = self.outline.definitions if defined else self.outline.prototypes
+        found = [each for each in table.get(call.name, ()) if not each.is_destructor and self._fits(each, call)]
+        if call.receiver:
+            found = [each for each in found if each.owner]
+            found = [each for each in found if each.owner in receiver_type] or found
+        else:
+            owner = call.scope[-1] if call.scope else caller.owner
+            own = [each for each in found if each.owner in (owner, call.name)]
+            found = own or [each for each in found if each.owner not in self.outline.classes] or found
+        return found if len({each.owner for each in found}) == 1 else []
+
+    def default_of(self, function: Function, position: int) -> list[Token]:
+        """A default argument stands in the prototype, if there is one."""
+        for twin in (function, *self.outline.prototypes.get(function.name.text, ())):
+            if len(twin.parameters) == len(function.parameters) and twin.parameters[position].default:
+                return twin.parameters[position].default
+        return []
+
+    def restores_on_exit(self, type_words: frozenset[str]) -> bool:
+        """True for a hand-written stream guard."""
+        return any(
+            function.is_destructor and sets_stream(function.words)
+            for word in type_words
+            for function in self.outline.definitions.get(word, ())
+        )
+
+    def _fits(self, function: Function, call: Call) -> bool:
+        given, count = len(call.arguments), len(function.parameters)
+        if any("..." in parameter.type_words for parameter in function.parameters):
+            return True
+        return given == count or (given < count and bool(self.default_of(function, given)))
+
+    def _tells(self, tokens: list[Token]) -> bool:
+        return any(_TELLING_WORD.search(token.text) or token.text in self.outline.stream_types for token in tokens)
+
+    def _relevant(self, bodies: list[Function]) -> set[Function]:
+        """Those that touch streams or handles, and their callers."""
+        users: dict[str, list[Function]] = defaultdict(list)
+        for function in bodies:
+            for word in function.words | {token.text for token in function.parameter_tokens}:
+                users[word].append(function)
+        queue = [word for word in users if _TELLING_WORD.search(word) or word in self.outline.stream_types]
+        queue += [name for declaration in self.declarations for name in _declared_names(declaration)]
+        relevant = {function for function in users.get("<<", ()) if _has_spaced_launch(function.body or [])}
+        queue += [function.name.text for function in relevant]
+        for word in queue:
+            for function in users.pop(word, ()):
+                relevant.add(function)
+                queue.append(function.name.text)
+        return relevant
+
+    def _note_mentions(self, own_name: str, tokens: list[Token]) -> None:
+        starts_thread = False
+        for index, token in enumerate(tokens):
+            text = token.text
+            starts_thread = text != ";" and (starts_thread or text in tables.THREAD_STARTERS)
+            if text in self.outline.definitions and text != own_name:
+                is_named_only = index + 1 < len(tokens) and tokens[index + 1].text in (",", ")")
+                is_named_only |= index > 0 and tokens[index - 1].text == "&"
+                (self.exported if is_named_only else self.called).add(text)
+                if starts_thread:
+                    self.thread_targets.add(text)
+
+
+def sets_stream(words: frozenset[str] | list[str]) -> bool:
+    return any(word.startswith("setCurrent") and tables.cuda_spelling(word) == tables.STREAM_SETTER for word in words)
+
+
+def _has_spaced_launch(tokens: list[Token]) -> bool:
+    return any(token.text == "<<" and tokens[index + 1].text == "<" for index, token in enumerate(tokens[:-1]))
+
+
+def _declared_names(declaration: Declaration) -> list[str]:
+    tokens = declaration.tokens
+    following = [*(token.text for token in tokens[1:]), ";"]
+    return [token.text for token, after in zip(tokens, following, strict=True) if token.is_name and after in "=;[{,"]
+
+
+def _as_assignments(function: Function) -> list[Token]:
+    """`: a(x), b{y}` as `this->a = {x}; this->b = {y};`."""
+    tokens: list[Token] = []
+    for part in split_at_commas(function.initialisers):
+        if len(part) > 2 and part[1].text in "({":
+            name, opening, end = part[0], part[1], part[-1]
+            tokens += [name.respelled("this"), name.respelled("->"), name, name.respelled("="), opening.respelled("{")]
+            tokens += [*part[2:-1], end.respelled("}"), end.respelled(";")]
+    return tokens

@@ -1,0 +1,171 @@
+"""Source files, their tokens, and places in them."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from streamlint.diagnostics import Span
+from streamlint.native import UTF16_MARKS
+
+_LEXEME = re.compile(
+    r"""(?: [^\S\n]+ | \\[ \t]*\n | //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) )
+    | ( \n
+      | (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
+      | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n]){1,10}'
+      | \.?\d(?:[eEpP][+-]|'\w|[\w.])* | \w+
+      | <<<|>>>|<<=|>>=|\.\.\.|::|->|\#\#|<<|>>|&&|\|\||\+\+|--|[-+*/%&|^!=<>]=|. )""",
+    re.VERBOSE | re.DOTALL,
+)
+OPENERS = frozenset("([{")
+CLOSERS = frozenset(")]}")
+
+
+class LimitError(Exception):
+    """The file is past one of the stated limits; the argument says which."""
+
+
+def decode(data: bytes) -> str:
+    """Text with "\\n" line ends and no BOM. A byte that is not UTF-8 becomes one character."""
+    if data.startswith(UTF16_MARKS):
+        text = data.decode("utf-16", "replace")
+    else:
+        text = data.decode("utf-8-sig", "surrogateescape")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class SourceFile:
+    def __init__(self, path: str, text: str) -> None:
+        self.path = path
+        self.text = text
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def span(self, start: int, end: int) -> Span:
+        starts = self._line_starts
+        line, end_line = bisect_right(starts, start), bisect_right(starts, end)
+        return Span(line, start - starts[line - 1] + 1, end_line, end - starts[end_line - 1] + 1)
+
+
+class Token(NamedTuple):
+    text: str
+    file: SourceFile
+    start: int
+    end: int
+    use: Token | None = None
+    """For a token of a macro's body: the name of the outermost macro, where that was used."""
+
+    @property
+    def is_name(self) -> bool:
+        return self.text.isidentifier()
+
+    def respelled(self, text: str) -> Token:
+        return Token(text, self.file, self.start, self.end, self.use)
+
+
+class Place(NamedTuple):
+    """A run of tokens. If macros tore it apart, its first token stands for it."""
+
+    first: Token
+    last: Token
+
+    @classmethod
+    def of(cls, tokens: Sequence[Token]) -> Place:
+        return cls(tokens[0], tokens[-1])
+
+    @property
+    def file(self) -> SourceFile:
+        return self.first.file
+
+    @property
+    def is_whole(self) -> bool:
+        first, last = self
+        return first.file is last.file and first.use == last.use and first.start <= last.start
+
+    @property
+    def end(self) -> int:
+        return self.last.end if self.is_whole else self.first.end
+
+    @property
+    def span(self) -> Span:
+        return self.file.span(self.first.start, self.end)
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.file.text[self.first.start : self.end].replace("\\\n", " ").split())
+
+    @property
+    def identity(self) -> tuple[str, int]:
+        """The same for every expansion of a macro."""
+        return self.file.path, self.first.start
+
+
+def logical_lines(file: SourceFile) -> Iterator[list[Token]]:
+    """The tokens of each line that has any, with continued lines joined and comments dropped."""
+    line: list[Token] = []
+    for match in _LEXEME.finditer(file.text):
+        text = match[1]
+        if text == "\n":
+            if line:
+                yield line
+                line = []
+        elif text:
+            line.append(Token(text, file, *match.span()))
+    if line:
+        yield line
+
+
+def closing(tokens: Sequence[Token], opening: int) -> int:
+    """The index of the bracket that closes the one at `opening`, or the length if none does."""
+    left = tokens[opening].text
+    right = ")]}"["([{".index(left)]
+    depth = 0
+    for index in range(opening, len(tokens)):
+        text = tokens[index].text
+        if text == left:
+            depth += 1
+        elif text == right:
+            depth -= 1
+            if not depth:
+                return index
+    return len(tokens)
+
+
+def template_end(tokens: Sequence[Token], opening: int) -> int | None:
+    """The index of the `>` that ends the template arguments at `opening`; None if that `<` is a comparison."""
+    angles = brackets = 0
+    for index in range(opening, min(len(tokens), opening + 400)):
+        text = tokens[index].text
+        brackets += (text in OPENERS) - (text in CLOSERS)
+        if brackets < 0 or text == ";" or (text == "?" and not brackets):
+            break
+        if not brackets and text == "<":
+            angles += 1
+        elif not brackets and not text.strip(">"):
+            angles -= len(text)
+            if angles <= 0:
+                return index
+    return None
+
+
+def split_at_commas(tokens: Sequence[Token]) -> list[list[Token]]:
+    """Splits a list of arguments or parameters, keeping brackets and template arguments whole."""
+    parts: list[list[Token]] = [[]]
+    index = 0
+    while index < len(tokens):
+        text, end = tokens[index].text, index
+        if text in OPENERS:
+            end = closing(tokens, index)
+        elif text == "<" and index and tokens[index - 1].is_name:
+            end = template_end(tokens, index) or index
+        if text == ",":
+            parts.append([])
+        else:
+            parts[-1] += tokens[index : end + 1]
+        index = end + 1
+    return [part for part in parts if part]
