@@ -23,7 +23,7 @@ class _Session:
 
     def __init__(self, torch_version: str | None) -> None:
         settings = Settings(torch_version=torch_version)
-        self.key = (os.getpid(), os.getcwd(), torch_version)
+        self.process = os.getpid()
         self.resolver = Resolver(settings)
         self.linter = GuardedLinter(settings)
 
@@ -52,7 +52,11 @@ class Plugin:
     @classmethod
     def parse_options(cls, options: Any) -> None:
         cls._torch_version = options.streamlint_torch_version
-        if cls._session and cls._session.key[0] == os.getpid():
+        cls._end_session()
+
+    @classmethod
+    def _end_session(cls) -> None:
+        if cls._session and cls._session.process == os.getpid():
             cls._session.linter.close()
         cls._session = None
 
@@ -73,7 +77,8 @@ class Plugin:
 
     def _lint(self) -> list[Diagnostic]:
         session = Plugin._session
-        if session is None or session.key != (os.getpid(), os.getcwd(), self._torch_version):
+        if session is None or (session.process, session.resolver.cwd) != (os.getpid(), os.getcwd()):
+            self._end_session()
             session = Plugin._session = _Session(self._torch_version)
         task = plan_source(os.path.normpath(self._filename), source_bytes("".join(self._lines)), session.resolver)
         return session.linter.run(task._replace(noqa=False)) if task else []

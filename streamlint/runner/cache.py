@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 # A file changed this recently could change again within the same tick of its file system's clock.
 SETTLING_NANOSECONDS = 2_000_000_000
-UNUSED_SECONDS = 30 * 24 * 3600
+MAX_AGE_SECONDS = 30 * 24 * 3600
 _PARSERS = ("libcst-", "tree_sitter-", "tree_sitter_cuda-")
 _MARKER_FILES = {
     ".gitignore": "# Made by streamlint.\n*\n",
@@ -143,7 +143,7 @@ class Cache:
                     file.write(text)
         for entry in entries:
             with contextlib.suppress(OSError):
-                if entry.name.endswith(_SHARD_SUFFIX) and entry.stat().st_mtime < time.time() - UNUSED_SECONDS:
+                if entry.name.endswith(_SHARD_SUFFIX) and entry.stat().st_mtime < time.time() - MAX_AGE_SECONDS:
                     os.unlink(entry.path)
 
 

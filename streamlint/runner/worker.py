@@ -14,6 +14,7 @@ import signal
 import sys
 import threading
 from typing import IO, TYPE_CHECKING
+from weakref import WeakSet
 
 from streamlint.runner.tasks import Outcome, Task
 
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 # The path is set before any import, so that nothing is ever imported from the linted project's folder.
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from streamlint.runner.worker import _main; _main()"
 _ORPHAN_GRACE_SECONDS = 10
-_parent_ends: set[int] = set()
+# A forked worker closes its copies of these, or the others would never see their parent go.
+_request_pipes: WeakSet[IO[bytes]] = WeakSet()
 
 
 class Worker:
@@ -40,7 +42,7 @@ class Worker:
             self._process = _spawn()
             assert self._process.stdin and self._process.stdout
             self._pid, self._requests, self._replies = self._process.pid, self._process.stdin, self._process.stdout
-        _parent_ends.add(self._requests.fileno())
+        _request_pipes.add(self._requests)
 
     def listen(self, replies: SimpleQueue[tuple[Worker, Outcome | None]]) -> None:
         """Forwards each outcome to `replies`, and None when the process has gone."""
@@ -73,7 +75,7 @@ class Worker:
             with contextlib.suppress(ProcessLookupError, ChildProcessError):  # The caller may ignore SIGCHLD.
                 os.kill(self._pid, signal.SIGKILL)
                 status = os.waitstatus_to_exitcode(os.waitpid(self._pid, 0)[1])
-        _parent_ends.discard(self._requests.fileno())
+        _request_pipes.discard(self._requests)
         with contextlib.suppress(OSError):
             self._requests.close()
         if self._listener:
@@ -97,8 +99,9 @@ def _fork() -> tuple[int, IO[bytes], IO[bytes]]:
     pid = os.fork()
     if pid == 0:
         try:
-            for descriptor in (request_writer, reply_reader, *_parent_ends):
+            for descriptor in (request_writer, reply_reader, *(pipe.fileno() for pipe in _request_pipes)):
                 os.close(descriptor)
+            sys.path[:] = _import_path()
             _serve(request_reader, reply_writer)
         finally:
             os._exit(1)
@@ -110,10 +113,14 @@ def _fork() -> tuple[int, IO[bytes], IO[bytes]]:
 def _spawn() -> Popen[bytes]:
     from subprocess import PIPE, Popen
 
+    return Popen([sys.executable, "-c", _BOOTSTRAP, *_import_path()], stdin=PIPE, stdout=PIPE, start_new_session=True)
+
+
+def _import_path() -> list[str]:
+    """The caller's, without the current folder that `python -m` and `python -c` put first."""
     package_home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    path = [entry for entry in sys.path if entry not in ("", os.getcwd())]
-    command = [sys.executable, "-c", _BOOTSTRAP, *path, package_home]
-    return Popen(command, stdin=PIPE, stdout=PIPE, start_new_session=True)
+    path = sys.path[1:] if sys.path[:1] == [os.getcwd()] else sys.path
+    return [*filter(None, path), package_home]
 
 
 def _main() -> None:
