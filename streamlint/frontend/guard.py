@@ -11,14 +11,15 @@ from streamlint.frontend.layout import NAME
 from streamlint.frontend.masking import mask_text
 
 _TOKEN = re.compile(rf'{NAME}|\*\*|//|<<|>>|"+|\S')
+_LINE_END = re.compile(r"[^ \n] *\n|;")
 _CHAINING = {"and", "or", "not", "if", "for", "lambda", "await", "yield", "**", "//", "<<", ">>", *".+-*/%@&|^~"}
 _NUMBER_THEN_KEYWORD = re.compile(r"\d\w*(?:and|or|if|for)")
 
 
 def file_excess(text: str) -> str | None:
     """Says which limit a file exceeds."""
-    if len(text) > limits.MAX_FILE_TOKENS:
-        mask = mask_text(text)
+    if len(text) * limits.TOKENS_PER_LINE > limits.MAX_FILE_TOKENS or text.count("{") > limits.MAX_CHAIN_LENGTH:
+        mask = mask_text(text)  # This also refuses f-strings with too many fields, on which CPython is quadratic.
         field_tokens = 3 * (text.count("{") - mask.count("{"))
         if _has_more_tokens(mask, limits.MAX_FILE_TOKENS - field_tokens):
             return f"the file has more than {limits.MAX_FILE_TOKENS:,} tokens"
@@ -36,7 +37,10 @@ def statement_excess(lines: Sequence[str], code: str) -> str | None:
 
 
 def _has_more_tokens(code: str, limit: int) -> bool:
-    return len(code) > limit and any(islice(_TOKEN.finditer(code), max(limit, 0), None))
+    if len(code) * limits.TOKENS_PER_LINE <= limit:
+        return False
+    left = limit - limits.TOKENS_PER_LINE * len(_LINE_END.findall(code))
+    return left < 0 or any(islice(_TOKEN.finditer(code), left, None))
 
 
 def _block_excess(lines: Sequence[str]) -> str | None:

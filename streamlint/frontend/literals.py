@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from streamlint.frontend.limits import MAX_BRACKET_DEPTH
+from streamlint.frontend.limits import MAX_BRACKET_DEPTH, MAX_CHAIN_LENGTH
 from streamlint.frontend.source import error_at
 
 Range = tuple[int, int]
@@ -48,6 +48,7 @@ class _FormatScanner:
         self.start = start
         self.raw = raw
         self.fields = fields
+        self.field_count = 0
         triple = text[start] * 3
         self.closer = triple if text.startswith(triple, start) else text[start]
 
@@ -85,6 +86,9 @@ class _FormatScanner:
         text, position, open_brackets = self.text, start, 0
         if depth > MAX_BRACKET_DEPTH:
             raise error_at(text, start, f"f-strings are nested more than {MAX_BRACKET_DEPTH} deep", "limit")
+        self.field_count += 1
+        if self.field_count > MAX_CHAIN_LENGTH:
+            raise error_at(text, self.start, f"an f-string has more than {MAX_CHAIN_LENGTH:,} fields", "limit")
         while found := _IN_FIELD.search(text, position):
             mark, position = found[0], found.end()
             if mark in "\"'":

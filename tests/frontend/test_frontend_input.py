@@ -72,6 +72,8 @@ def test_spans_count_characters_and_only_newlines():
         (b"x = " + b"[" * 300 + b"]" * 300, "limit", "nested", 1),
         pytest.param(b"#" * (limits.MAX_FILE_BYTES + 1), "limit", "larger", 1, id="bytes"),
         pytest.param(b"1," * limits.MAX_FILE_TOKENS, "limit", "tokens", 1, id="tokens"),
+        pytest.param(b"a\n" * 200_000, "limit", "tokens", 1, id="lines"),
+        pytest.param(b"f'" + b"{a}" * 20_000 + b"'", "limit", "fields", 1, id="fields"),
     ],
 )
 def test_bad_input_names_its_cause_and_place(data, kind, cause, line):
