@@ -10,4 +10,4 @@ TOKENS_PER_LINE = 3
 MAX_BRACKET_DEPTH = 200
 MAX_INDENT_DEPTH = 100
 MAX_CHAIN_LENGTH = 10_000
-"""Operators, attributes and calls applied to one another, `elif` branches in one statement, or fields in an f-string."""
+"""Operators, attributes and calls in one chain, `elif` branches in one statement, or fields in an f-string."""

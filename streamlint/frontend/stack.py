@@ -24,6 +24,7 @@ def run_with_deep_stack(function: Callable[[], T]) -> T:
         return function()
     results: list[T] = []
     errors: list[BaseException] = []
+    finished = threading.Event()  # After an interrupted join, `is_alive` can be wrong.
 
     def work() -> None:
         _this_thread.is_deep = True
@@ -31,6 +32,7 @@ def run_with_deep_stack(function: Callable[[], T]) -> T:
             results.append(function())
         except BaseException as error:
             errors.append(error)
+        finished.set()
 
     thread = threading.Thread(target=work, name="streamlint-deep-stack", daemon=True)
     with _lock:
@@ -38,11 +40,12 @@ def run_with_deep_stack(function: Callable[[], T]) -> T:
         sys.setrecursionlimit(max(_RECURSION_LIMIT, _outer_limits[0]))
     try:
         _start_with_large_stack(thread)
-        while thread.is_alive():
-            thread.join(0.2)  # On Windows a wait with no timeout ignores Ctrl-C.
+        while not finished.wait(0.2):  # On Windows a wait with no timeout ignores Ctrl-C.
+            pass
+        thread.join()
     finally:
         # The limit is shared by all threads, and lowering it under one that is still deep is fatal.
-        if not thread.is_alive():
+        if finished.is_set() or thread.ident is None:
             with _lock:
                 sys.setrecursionlimit(_outer_limits.pop())
     if errors:
