@@ -55,7 +55,12 @@ class Resolver:
         roots = [root for root in own if not self._is_package(root)]
         if top in sys.stdlib_module_names:
             return [root for root in roots if self._is_package(os.path.join(root, top))]
-        plain = [each for each in folders if not self._is_package(each) or self._has_build_file(each)]
+        plain: list[str] = []
+        for each in folders[:-1] if has_top else folders:
+            if self._is_package(each) and not self._has_build_file(each):
+                plain.clear()  # Inside a package, `models/transformers.py` is not what `import transformers` means.
+            else:
+                plain.append(each)
         if has_top:
             return [*roots, *plain, folders[-1], *(os.path.join(folders[-1], name) for name in _SOURCE_FOLDERS)]
         # With nothing to show where the project ends, a stray file far above the importer must not count.

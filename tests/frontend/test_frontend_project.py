@@ -36,6 +36,8 @@ def tree(tmp_path):
         ("p/p/a.py p/p/__init__.py p/p/b.py p/b.py", "p.b", "p/p/b.py"),
         ("p/a.py p/__init__.py p/torch.py", "torch", None),
         ("p/torch/a.py p/__init__.py p/torch/__init__.py", "torch", None),
+        ("p/gap/a.py p/__init__.py p/gap/torch.py", "torch", None),
+        ("tools/a.py tools/b.py __init__.py .git/HEAD", "b", "tools/b.py"),
         ("torch.py", "torch", None),
         ("a.py queue.py", "queue", None),
         ("deep/a.py b.py", "b", None),
