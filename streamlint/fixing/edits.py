@@ -74,7 +74,7 @@ def apply_edits(path: str, data: bytes, edits: Iterable[Edit]) -> bytes:
     except UnicodeError as error:
         raise EditError("the file's encoding cannot hold the new text") from error
     # Catches a shifted coding line, an encoding with state, and a CR that meets an LF.
-    if read_parts(path, fixed)[None].text != _splice_text(parts[None].text, ordered):
+    if read_parts(path, fixed)[None].text != parts[None].edited(ordered):
         raise EditError("the edited file would read differently")
     return fixed
 
@@ -91,15 +91,6 @@ def _within(part: Part, edit: Edit) -> Edit:
         if start > end or not (1 <= line <= len(lines) and 1 <= column <= len(lines[line - 1]) + 1):
             raise EditError("an edit lies outside the file")
     return Edit(Span(*start, *end, span.cell), text)
-
-
-def _splice_text(text: str, edits: Sequence[Edit]) -> str:
-    starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-    pieces, done = [], 0
-    for edit in edits:
-        pieces += [text[done : starts[edit.span.line - 1] + edit.span.column - 1], edit.text]
-        done = starts[edit.span.end_line - 1] + edit.span.end_column - 1
-    return "".join(pieces) + text[done:]
 
 
 def _splice_bytes(data: bytes, edits: Sequence[Edit], encoding: str) -> bytes:

@@ -26,7 +26,7 @@ _INTERNAL_ERROR = "STL905"
 _ABOUT_WHOLE_FILE = ("STL901", "STL902", "STL903")
 _LONGEST_SOURCE = 200
 _PYTHON_DEFINITION = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
-_NATIVE_DEFINITION = re.compile(r"(?!\s)[^(]*?([\w:~]+)\s*\(")
+_NATIVE_DEFINITION = re.compile(r"(?![\s}]*(?:if|else|for|while|switch|catch)\b)[^(=]*?([\w:~]+)\s*\(")
 
 
 class BaselineError(Exception):

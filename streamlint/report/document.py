@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Literal
 
-from streamlint.frontend.source import SourceError, decode, encoding_of
+from streamlint.diagnostics import Edit
+from streamlint.frontend.source import Source, SourceError, decode, encoding_of
 from streamlint.native import SUFFIXES
 from streamlint.native.text import decode as decode_leniently
 from streamlint.report.comments import Layout, scan_native, scan_python
@@ -32,6 +33,14 @@ class Part:
 
     def line(self, number: int) -> str:
         return self.lines[number - 1] if 1 <= number <= len(self.lines) else ""
+
+    def edited(self, edits: Iterable[Edit]) -> str:
+        """The text after edits that do not overlap."""
+        source, pieces, done = Source("", self.text), [], 0
+        for edit in sorted(edits, key=lambda edit: edit.span):
+            pieces += [self.text[done : source.offset(edit.span.line, edit.span.column)], edit.text]
+            done = source.offset(edit.span.end_line, edit.span.end_column)
+        return "".join(pieces) + self.text[done:]
 
     @cached_property
     def layout(self) -> Layout:

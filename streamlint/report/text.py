@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.diagnostics import Diagnostic
 from streamlint.report import wording
 from streamlint.report.document import Documents, Part
 from streamlint.report.excerpt import Mark, draw_excerpt
-from streamlint.report.terminal import Palette, printable, printable_source
+from streamlint.report.preview import draw_fix
+from streamlint.report.terminal import Palette, printable
 from streamlint.report.timeline import draw_timeline
 
 
@@ -39,7 +40,8 @@ def _in_full(diagnostic: Diagnostic, documents: Documents, palette: Palette, tim
     marks = {home: [Mark(diagnostic.span, diagnostic.label, primary=True)]}
     for label in diagnostic.related:
         marks.setdefault((label.path, label.span.cell), []).append(Mark(label.span, label.message))
-    gutter = max(len(str(mark.span.end_line)) for group in marks.values() for mark in group)
+    edits = diagnostic.fix.edits if diagnostic.fix else ()
+    gutter = max(len(str(each.span.end_line)) for each in (diagnostic, *diagnostic.related, *edits))
 
     lines = [_headline(diagnostic, palette)]
     for (path, cell), group in marks.items():
@@ -60,9 +62,7 @@ def _in_full(diagnostic: Diagnostic, documents: Documents, palette: Palette, tim
         lines += _remark("note", note, palette)
     if fix := diagnostic.fix:
         lines += _remark("fix", fix.message, palette)
-        indent = _paste_indent(fix, documents.part(*home).line(diagnostic.span.line))
-        for line in wording.pasted_lines(fix.paste):
-            lines.append(" " * gutter + palette.paint("added", f" + {printable_source(indent + line)}".rstrip()))
+        lines += draw_fix(fix, documents.part(*home), diagnostic.span, gutter, palette)
     if diagnostic.confirmation:
         lines += _remark("confirm", wording.verdict(diagnostic.confirmation), palette)
     return lines + _remark("more", f"streamlint --explain {diagnostic.code}", palette)
@@ -77,14 +77,3 @@ def _can_show(diagnostic: Diagnostic, mark: Mark, part: Part) -> bool:
 def _remark(title: str, text: str, palette: Palette) -> list[str]:
     first, *rest = map(printable, text.split("\n"))
     return [f"{palette.paint('strong', title + ':')} {first}", *(" " * (len(title) + 2) + line for line in rest)]
-
-
-def _paste_indent(fix: Fix, flagged_line: str) -> str:
-    """The indentation that the fix itself would give the pasted lines, or else that of the flagged line."""
-    first = fix.paste.partition("\n")[0].strip()
-    model = flagged_line
-    for edit in fix.edits:
-        for number, line in enumerate(edit.text.split("\n")):
-            if line.strip() == first and (number or edit.span.column == 1):
-                model = line
-    return model[: len(model) - len(model.lstrip(" \t"))]

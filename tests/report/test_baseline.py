@@ -68,6 +68,12 @@ def test_a_new_finding_beside_an_old_one_is_new():
     assert new_lines(lint(LOADER, "pkg/copy.py")) == [3, 6, 7]
 
 
+def test_native_methods_are_told_apart():
+    method = "  void {}(Tensor x) {{\n    if (x) {{\n      scale<<<1, 2>>>(x); // RACE\n    }}\n  }}\n".format
+    write_baseline("known.json", lint("struct A {\n" + method("old") + "};\n", "a.cu"))
+    assert new_lines(lint("struct A {\n" + method("added") + method("old") + "};\n", "a.cu")) == [4]
+
+
 def test_it_holds_in_another_checkout_and_from_another_folder(tmp_path, monkeypatch):
     write_baseline("one/ci/known.json", lint(LOADER, str(tmp_path / "one/pkg/loader.py")))
     assert json.loads(Path("one/ci/known.json").read_text())["findings"][0]["path"] == "../pkg/loader.py"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from report_samples import TRAIN, finding, notebook, race, span_of
 
-from streamlint.diagnostics import Confirmation, Diagnostic, Fix, Label, Span, Step
+from streamlint.diagnostics import Confirmation, Diagnostic, Edit, Fix, Label, Span, Step
 from streamlint.report import FORMATS, render, render_statistics, summary, use_color
 
 
@@ -33,6 +33,26 @@ def test_a_race_shows_both_ends_and_a_line_to_paste():
         "  +     torch.cuda.current_stream().wait_stream(side)",
         "more: streamlint --explain STL202",
     ]
+
+
+def fix_rows(fix, text=TRAIN):
+    return full(replace(race(), fix=fix), text).partition("fix: mend it\n")[2].splitlines()[:-1]
+
+
+def test_a_fix_that_replaces_shows_what_goes():
+    edits = (Edit(Span(4, 12, 4, 17), "safe(total)"), Edit(Span(1, 1, 1, 1), "import safe\n"))
+    assert fix_rows(Fix("mend it", "safe(total)", edits)) == [
+        "  + import safe",
+        "...",
+        "4 -     return total.item()",
+        "  +     return safe(total).item()",
+    ]
+
+
+def test_advice_and_long_fixes_show_only_the_line_to_paste():
+    long_edit = Edit(Span(2, 1, 4, 1), "  with a:\n" + "    b\n" * 20)
+    assert fix_rows(Fix("mend it", "with a:", (long_edit,))) == ["  +   with a:"]
+    assert fix_rows(Fix("mend it", "with a:\n    b")) == ["  +     with a:", "  +         b"]
 
 
 def test_ends_on_one_line_get_a_row_each():

@@ -1,0 +1,55 @@
+"""Shows what a fix would change."""
+
+from __future__ import annotations
+
+from difflib import SequenceMatcher
+
+from streamlint.diagnostics import Fix, Span
+from streamlint.report import wording
+from streamlint.report.document import Part
+from streamlint.report.terminal import Palette, printable_source
+
+_MOST_ROWS = 10
+_LONGEST_ROW = 400
+
+# The line's number or "", then "+", "-" or "" for a gap, then the text.
+_Row = tuple[int | str, str, str]
+
+
+def draw_fix(fix: Fix, part: Part, flagged: Span, gutter: int, palette: Palette) -> list[str]:
+    """The changed lines if they are few, or else the lines to paste."""
+    rows = _changes(fix, part, flagged.cell)
+    if not rows or len(rows) > _MOST_ROWS or any(len(text) > _LONGEST_ROW for _, _, text in rows):
+        indent = _paste_indent(fix, rows, part.line(flagged.line))
+        rows = [("", "+", indent + line) for line in wording.pasted_lines(fix.paste)]
+    drawn = []
+    for number, sign, text in rows:
+        row = f"{number:>{gutter}} {sign} {printable_source(text)}".rstrip()
+        drawn.append(
+            palette.paint("added" if sign == "+" else "removed", row) if sign else palette.paint("frame", "...")
+        )
+    return drawn
+
+
+def _changes(fix: Fix, part: Part, cell: int | None) -> list[_Row]:
+    if not fix.edits or not part.lines or any(edit.span.cell != cell for edit in fix.edits):
+        return []
+    old, new = part.lines, Part(part.edited(fix.edits)).lines
+    # Comparing whole files would be slow.
+    head = min(edit.span.line for edit in fix.edits) - 1
+    tail = max(len(old) - max(edit.span.end_line for edit in fix.edits), 0)
+    old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    rows: list[_Row] = []
+    for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        if kind != "equal":
+            rows += [("", "", "")] if rows else []
+            rows += [(head + index + 1, "-", old[index]) for index in range(old_start, old_end)]
+            rows += [("", "+", line) for line in new[new_start:new_end]]
+    return rows
+
+
+def _paste_indent(fix: Fix, rows: list[_Row], flagged_line: str) -> str:
+    """The indentation that the fix itself would give the pasted lines, or else that of the flagged line."""
+    first = fix.paste.partition("\n")[0].strip()
+    model = next((text for _, sign, text in rows if sign == "+" and text.strip() == first), flagged_line)
+    return model[: len(model) - len(model.lstrip(" \t"))]
