@@ -10,11 +10,11 @@ from streamlint.native import HEADER_SUFFIXES
 from streamlint.native.findings import LeakedSwitch, UnboundHandleUse
 from streamlint.native.outline import Declaration, Function, Outline
 from streamlint.native.program import Program, sets_stream
-from streamlint.native.run import Frame, Run, Sighting
+from streamlint.native.run import Frame, Run, Sighting, is_number_type
 from streamlint.native.state import Memory, Merger
 from streamlint.native.statements import Interpreter
 from streamlint.native.text import Place
-from streamlint.native.values import Handle, HandleOrigin, Stream, Variable, is_default
+from streamlint.native.values import OTHER_STREAM, HandleOrigin, Stream, Variable, is_default
 
 MAX_PASSES = 4
 
@@ -38,12 +38,15 @@ def analyse(outline: Outline) -> Outcome:
             break
         memory = written
     binds = _Binds(runs, outline)
+    makes_streams = any("StreamCreate" in word for word in outline.reading.words)
+    saved = {variable for run in runs for variable in run.saved_in}
     outcome = Outcome()
     for run in runs:
-        outcome.switches += _leaked_switches(run, program)
+        outcome.switches += _leaked_switches(run, program, saved)
         for sighting in run.sightings:
             if not _is_synchronised(run, sighting) and (judged := binds.judge(run, sighting)):
-                outcome.sightings.append((run.entry, replace(judged, handed=judged.handed or bool(run.used_stream))))
+                handed = judged.handed or (run.uses_stored_stream and not makes_streams)
+                outcome.sightings.append((run.entry, replace(judged, handed=handed)))
     return outcome
 
 
@@ -57,7 +60,8 @@ def _run_all(program: Program, merger: Merger, written: Memory) -> Iterator[Run]
         return function.name.text in program.called and function.name.text not in program.exported
 
     # Those that are called come last, and run by themselves only if no caller reached them.
-    for function in sorted(reversed(program.functions), key=is_called):
+    roots = [function for function in program.functions if not is_called(function)]
+    for function in (*roots, *filter(is_called, reversed(program.functions))):
         if function not in visited or not is_called(function):
             run = Run(function, outline, merger, written)
             run.in_other_thread = function.name.text in program.thread_targets
@@ -70,9 +74,7 @@ def _run_declaration(declaration: Declaration, program: Program, merger: Merger,
     entry = Function(declaration.tokens[0].respelled(declaration.owner), declaration.owner)
     run = Run(entry, program.outline, merger, written)
     piece = program.statement(declaration.tokens)
-    interpreter = Interpreter(run, program)
-    interpreter.outside_functions = True
-    interpreter.run_frame(Frame(entry, piece, piece.body, ChainMap()))
+    Interpreter(run, program, outside_functions=True).run_frame(Frame(entry, piece, piece.body, ChainMap()))
     return run
 
 
@@ -94,12 +96,12 @@ def _trusted(written: Memory, program: Program) -> Memory:
     return {
         variable: value
         for variable, value in written.items()
-        if value is not None and (isinstance(value, Handle) or not is_default(value) or is_private(variable))
+        if value not in (None, OTHER_STREAM) and (not is_default(value) or is_private(variable))
     }
 
 
 def _takes_data(function: Function) -> bool:
-    return any(not parameter.type_words.isdisjoint({"Tensor", "TensorList", "*"}) for parameter in function.parameters)
+    return any(not is_number_type(parameter.type_words) for parameter in function.parameters)
 
 
 def _is_synchronised(run: Run, sighting: Sighting) -> bool:
@@ -113,7 +115,9 @@ class _Binds:
     """What all the entry points together show about how each handle gets its stream."""
 
     def __init__(self, runs: list[Run], outline: Outline) -> None:
-        self.in_header = outline.reading.file.path.endswith(HEADER_SUFFIXES)
+        self.file = outline.reading.file
+        self.rebound: set[Place] = set()
+        self.in_header = self.file.path.endswith(HEADER_SUFFIXES)
         self.managed: set[HandleOrigin] = set()
         """Given a stream of their own, or bound by a function that callers are expected to call first."""
         self.places: dict[Place, tuple[Place, bool]] = {}
@@ -126,6 +130,8 @@ class _Binds:
                 is_used = origin in run.used_handles
                 if (kind == "other" and is_setup) or not (is_used or (kind == "current" and is_setup)):
                     self.managed.add(origin)
+                if not is_setup:
+                    self.rebound.add(origin.made)
                 self.places.setdefault(origin.made, (place, is_setup))
 
     def judge(self, run: Run, sighting: Sighting) -> Sighting | None:
@@ -133,6 +139,9 @@ class _Binds:
         if not isinstance(use, UnboundHandleUse) or use.cause in ("default", "before-switch"):
             return sighting
         if use.cause != "some-paths" and not self.managed.isdisjoint(sighting.origins):
+            return None
+        if use.made.file is not self.file and use.made in self.rebound:
+            # All the operators of a project share a header's handle, and the one called before may have bound it.
             return None
         if use.cause in ("never", "cached") and use.made in self.places:
             place, is_setup = self.places[use.made]
@@ -144,18 +153,22 @@ class _Binds:
         return replace(sighting, finding=use)
 
 
-def _leaked_switches(run: Run, program: Program) -> Iterator[LeakedSwitch]:
+def _leaked_switches(run: Run, program: Program, saved: set[Variable]) -> Iterator[LeakedSwitch]:
+    """Setting one of the `saved` variables undoes a switch that another function made."""
     entry = run.entry
     siblings = (each for each in program.functions if each.owner == entry.owner and each is not entry)
     if entry.name.text == "main" or entry.is_destructor or entry.body is None:
         return
-    if entry.owner and run.leaves_restore_to_others and any(sets_stream(each.words) for each in siblings):
+    is_half = entry.owner and run.leaves_restore_to_others and not run.restores
+    if is_half and any(sets_stream(each.words) for each in siblings):
         return
     leaks = list(run.leaks)
     if (switch := run.state.switch) and not (run.leaves_restore_to_others and switch.place not in run.restores):
         end = entry.body[-1] if entry.body else entry.name
         leaks.insert(0, (switch, switch.returned_at or Place(end, end), "return" if switch.returned_at else "end"))
     for switch, exit_place, kind in leaks:
+        if switch.variable in saved:
+            continue
         restore = run.restores.get(switch.place)
         leak = LeakedSwitch(entry.name.text, switch.place, switch.stream, exit_place, kind, restore, switch.can_guard)
         if switch.reset_at and kind != "throw":

@@ -57,7 +57,7 @@ class Callers:
             outline = self._outline(file)
             if outline is None or any(each.name.file is not home for each in self._namesakes(outline, function)):
                 continue
-            if function.owner and not any(token.text == function.owner for token in outline.reading.tokens):
+            if function.owner and function.owner not in outline.reading.words:
                 continue
             for caller in outline.functions:
                 if caller.name.file is file and name in caller.words:

@@ -21,12 +21,14 @@ from streamlint.native.values import (
     FALSE,
     ITERATOR,
     NUMBER,
+    OTHER_STREAM,
     TENSOR_DATA,
     TRUE,
     Argument,
     Call,
     Handle,
     Lambda,
+    LaunchConfig,
     Null,
     Passing,
     Pointer,
@@ -44,6 +46,8 @@ _FACTORIES = frozenset({"make_unique", "make_shared", "make_intrusive"})
 _INSERTERS = frozenset({"emplace", "try_emplace", "insert", "insert_or_assign", "push_back", "emplace_back", "reset"})
 _ACCESSORS = frozenset({"find", "at", "get", "value", "begin", "front", "back", "top", "data"})
 _CONTAINER_QUERIES = frozenset({"end", "count", "contains", "size", "empty", "has_value", "erase", "clear", "resize"})
+_RUNS_ON_EXIT = re.compile("scope|final|defer|guard|exit|cleanup", re.IGNORECASE)
+_NO_WORK = re.compile(r"(?i:print|log)|^[A-Z_\d]+$")
 _MAY_BIND = re.compile(r"(?:set|bind|use|attach|update)\w*stream", re.IGNORECASE)
 
 
@@ -55,7 +59,7 @@ class Calls(Expressions):
 
     def call(self, node: Node) -> Value:
         callee = node.child_by_field_name("function") or node.child_by_field_name("type")
-        argument_list = node.child_by_field_name("arguments")
+        argument_list = node.child_by_field_name("arguments") or node.child_by_field_name("value")
         nodes = argument_list.named_children if argument_list else []
         if callee is None:
             return None
@@ -93,7 +97,7 @@ class Calls(Expressions):
         functions = self.program.candidates(call, run.frame.function, receiver_type, defined=True)
         if functions and call.name not in _CASTS and "Tensor" not in receiver_type:
             if self.program.relevant.isdisjoint(functions) and not any(map(_is_worth_following, call.arguments)):
-                self._leave_view(call)
+                self._leave_view(call, may_bind=False)
                 return None
             return self._call_functions(functions[:4], call)
         prototypes = self.program.candidates(call, run.frame.function, receiver_type, defined=False)
@@ -112,7 +116,9 @@ class Calls(Expressions):
     def _kernel_call_syntax(self, node: Node) -> Value:
         piece = self.run.frame.piece
         if launch := piece.launches.get(piece.token(node)):
-            launches.launch_kernel(self.run, launch, self.evaluate(node.named_children[-1]))
+            stream = node.named_children[-1]
+            variable = self.variable(stream.named_child(0)) if stream.named_child_count else None
+            launches.launch_kernel(self.run, launch, self.evaluate(stream), variable)
         return None
 
     def _path(self, callee: Node) -> list[str]:
@@ -187,6 +193,10 @@ class Calls(Expressions):
 
     def _pass_streams(self, call: Call, prototypes: list[Function]) -> None:
         """A function that is only declared is presumed to launch on the stream that it takes."""
+        for prototype in prototypes:
+            for parameter, argument in zip(prototype.parameters, call.arguments, strict=False):
+                if argument.variable and _by_reference(parameter, argument):
+                    self.forget(argument.variable)
         if len({len(each.parameters) for each in prototypes}) != 1 or tables.NO_WORK_NAME.search(call.name):
             return
         takers = [
@@ -199,15 +209,18 @@ class Calls(Expressions):
             launch = Place(prototypes[0].name, prototypes[0].name)
             launches.use_stream(self.run, call.name, launch, "call", Argument(stream, call.place))
 
-    def _leave_view(self, call: Call) -> None:
+    def _leave_view(self, call: Call, may_bind: bool = True) -> None:
         """A call that is not followed may write through its arguments, bind handles and call its lambdas."""
         run = self.run
-        handles.escape(run, call)
-        if _MAY_BIND.search(call.name) and not call.name.startswith(("cuda", "hip")):
+        if may_bind:
+            handles.escape(run, call)
+        if may_bind and _MAY_BIND.search(call.name) and not call.name.startswith(("cuda", "hip")):
             handles.doubt_all(run, call.place)
         if call.scope[:1] in (("at",), ("torch",)) and "cuda" not in call.scope and "empty" not in call.name:
             run.state.drained = False
-        if not (tables.NO_WORK_NAME.search(call.name) or call.name.isupper() or "std" in call.scope or call.receiver):
+        is_chore = tables.NO_WORK_NAME.search(call.name) or _NO_WORK.search(call.name)
+        is_query = call.receiver and isinstance(call.receiver.value, Stream)
+        if not (is_chore or is_query or call.scope[:1] in (("std",), ("py",), ("pybind11",))):
             run.note_work()
         for argument in call.arguments:
             value = argument.value
@@ -215,12 +228,12 @@ class Calls(Expressions):
                 self.forget(value.target)
             elif isinstance(value, Lambda) and call.name.isupper():
                 self.call_lambda(value, [])
-            elif isinstance(value, Lambda) and "scope" in call.name.lower() and sets_stream(self.words(value.node)):
+            elif isinstance(value, Lambda) and _RUNS_ON_EXIT.search(call.name) and sets_stream(self.words(value.node)):
                 self.called_lambdas.add(value.node)
                 streams.enter_guard(run, None, None)
             elif isinstance(value, Lambda):
-                self.call_lambda_later(value)
-            elif isinstance(value, Null) and argument.variable and not argument.variable.is_kept:
+                self.call_lambda_later(value, is_binding=call.name in tables.BINDING_METHODS)
+            elif isinstance(value, Null | LaunchConfig) and argument.variable and not argument.variable.is_kept:
                 self.forget(argument.variable)
 
     def call_lambda(self, target: Lambda, arguments: list[Argument]) -> Value:
@@ -243,12 +256,15 @@ class Calls(Expressions):
             self._bind_parameter(frame, parameter, value, argument)
         return self.run_frame(frame)
 
-    def call_lambda_later(self, target: Lambda) -> None:
-        """It may run at any time and on any thread, so its switches are its own."""
+    def call_lambda_later(self, target: Lambda, is_binding: bool = False) -> None:
+        """It may run at any time. Unless Python calls it, it may run on any thread, whose stream is its own."""
         run = self.run
         switch, current, in_other_thread = run.state.switch, run.state.current, run.in_other_thread
-        before, run.in_other_thread = run.state.copy(), True
+        before, run.in_other_thread = run.state.copy(), not is_binding
         self.call_lambda(target, [])
+        if (left := run.state.switch) and not switch:
+            end = target.piece.place(target.node).last
+            run.leaks.append((left, left.returned_at or Place(end, end), "return" if left.returned_at else "end"))
         run.state = run.merger.merge(run.state, before, lenient=True) or before
         run.state.switch, run.state.current, run.in_other_thread = switch, current, in_other_thread
 
@@ -331,13 +347,15 @@ class Calls(Expressions):
 
     def _takes_stream(self, parameter: Parameter) -> bool:
         words = parameter.type_words
-        return self.run.is_stream_type(words) and "*" not in words and ("&" not in words or "const" in words)
+        return self.run.is_stream_type(words) and words.isdisjoint("*[") and ("&" not in words or "const" in words)
 
     def _passed_stream(self, function: Function, position: int, call: Call) -> Stream:
         run = self.run
         if position < len(call.arguments):
             argument = call.arguments[position]
             stream, place = run.as_stream(argument.value, argument.place), argument.place
+        elif any(isinstance(each.value, Stream) and not is_default(each.value) for each in call.arguments):
+            return OTHER_STREAM  # Another overload is meant, or a second stream is optional.
         else:
             default = self.program.default_of(function, position)
             stream, place = run.as_stream(self._evaluate_default(function, default), call.place), None
@@ -345,7 +363,7 @@ class Calls(Expressions):
                 slot = launches.append_slot(run, call) if position == len(call.arguments) else None
                 stream = replace(stream, slot=slot)
         if stream.kind in ("default", "stale") and not stream.passing:
-            return replace(stream, passing=Passing(call.name, call.place, place))
+            return replace(stream, passing=Passing(call.name, call.place, place, run.frame.handed))
         return stream
 
     def _evaluate_default(self, function: Function, tokens: list[Token]) -> Value:
@@ -370,6 +388,8 @@ class Calls(Expressions):
         frame.names[parameter.name.text] = variable
         if self.run.is_stream_type(parameter.type_words) and not is_default(value):
             value = value or Stream("given")
+            frame.handed = frame.handed or Place(parameter.name, parameter.name)
+        elif "stream" in parameter.name.text.lower() and not parameter.type_words.isdisjoint(tables.RAW_STREAM_TYPES):
             frame.handed = frame.handed or Place(parameter.name, parameter.name)
         if value is None and not tables.THRUST_DEVICE_RANGES.isdisjoint(parameter.type_words):
             value = DEVICE_RANGE

@@ -11,7 +11,7 @@ from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamlint.native import tables
+from streamlint.native import search
 from streamlint.native.text import SourceFile, Token, logical_lines
 
 _KNOWN = {"0": False, "false": False, "1": True, "true": True, "__cplusplus": True, "__CUDA_ARCH__": False}
@@ -49,7 +49,7 @@ def read_branches(file: SourceFile) -> Branch:
 
     def close(end: int) -> None:
         branch = open_groups[-1].branches[-1]
-        branch.does_work = tables.WORK.search(file.text, branch.start, end) is not None
+        branch.does_work = search.does_work(file.text, branch.start, end)
         branch.follows_torch = _FOLLOWS_TORCH.search(file.text, branch.start, end) is not None
 
     for line in logical_lines(file):

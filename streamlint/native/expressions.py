@@ -76,6 +76,8 @@ class Expressions(ABC):
         if kind in ("number_literal", "null"):
             is_zero = kind == "null" or self.text(node).rstrip("uUlL") in ("0", "0x0")
             return Null(self.place(node)) if is_zero else NUMBER
+        if kind == "compound_literal_expression" and self.text(node) in self.run.outline.classes:
+            return self.call(node)
         if kind in _WRAPPERS:
             return self.evaluate(node.child_by_field_name(_WRAPPERS[kind]))
         if kind in ("parenthesized_expression", "initializer_list", "argument_list"):

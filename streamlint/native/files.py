@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from streamlint.native import SUFFIXES, tables
 from streamlint.native.text import SourceFile, decode
@@ -20,7 +19,12 @@ LEVELS_DOWN = 4
 _ROOT_MARKS = frozenset({".git", "setup.py", "pyproject.toml"})
 _INCLUDE_FOLDERS = ("", "include", "includes", "common", "csrc", "src")
 _SKIPPED_FOLDERS = frozenset({"build", "dist", "node_modules", "site-packages", "third_party", "venv", "__pycache__"})
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.MULTILINE)
+
+
+@lru_cache(maxsize=128)
+def _source_file(path: str, data: bytes) -> SourceFile:
+    """The same object for the same content, so that a header is lexed once for all who include it."""
+    return SourceFile(path, decode(data))
 
 
 class Files:
@@ -49,7 +53,7 @@ class Files:
         """The project's headers that a file includes, directly or not, by a text search."""
         found = [file]
         for includer in found:
-            for name in _INCLUDE.findall(includer.text):
+            for name in includer.included_names:
                 if len(found) <= MAX_HEADERS and (header := self.header(includer, name)) and header not in found:
                     found.append(header)
         return found[1:]
@@ -105,5 +109,5 @@ class Files:
         if path not in self._files:
             data = self._read(path)
             shown = path if os.path.isabs(self.main.path) else os.path.relpath(path)
-            self._files[path] = SourceFile(shown, decode(data)) if data and len(data) <= MAX_FILE_BYTES else None
+            self._files[path] = _source_file(shown, data) if data and len(data) <= MAX_FILE_BYTES else None
         return self._files[path]

@@ -11,7 +11,7 @@ from streamlint.native import tables
 from streamlint.native.findings import Slot, UnboundHandleUse
 from streamlint.native.run import Run
 from streamlint.native.state import Binding
-from streamlint.native.text import Place
+from streamlint.native.text import Place, Token
 from streamlint.native.values import Argument, Call, Handle, HandleOrigin, Pointer, Stream, Value, is_default
 
 Role = Literal["create", "bind", "work", "query"]
@@ -38,7 +38,10 @@ def call_library(run: Run, call: Call, name: str) -> bool:
     (library, role), first = found, call.arguments[0]
     if role == "create":
         origin = HandleOrigin(library, call.place, run.frame.call)
-        run.state.bindings[origin] = Binding("fresh")
+        known = run.state.bindings.get(origin)
+        # A cached handle that this call has already bound is not made again by the next look-up.
+        if not (known and known.kind == "bound" and origin in run.merger.kept_handles):
+            run.state.bindings[origin] = Binding("fresh")
         if target := first.value.target if isinstance(first.value, Pointer) else first.variable:
             is_element = "[" in first.place.text or not isinstance(first.value, Pointer)
             run.write(target, Handle(frozenset({origin})), weakly=is_element)
@@ -48,13 +51,22 @@ def call_library(run: Run, call: Call, name: str) -> bool:
                 bind(run, origin, call.place, call.arguments[1].value)
         else:
             doubt_all(run, call.place, library)
+    elif role == "query":
+        for argument in call.arguments[1:]:
+            if isinstance(argument.value, Pointer):
+                run.write(argument.value.target, None)
     elif role == "work":
         run.note_work()
         if any(isinstance(argument.value, Stream) for argument in call.arguments):
             escape(run, call)
-        elif isinstance(first.value, Handle):
-            _use(run, call, first, first.value)
+        elif isinstance(first.value, Handle) and (origins := _of_library(first.value, library)):
+            _use(run, call, first, Handle(origins))
     return True
+
+
+def _of_library(handle: Handle, library: tables.Library) -> frozenset[HandleOrigin]:
+    """An object may hold the handles of several libraries. On ROCm, one handle serves both BLAS spellings."""
+    return frozenset(each for each in handle.origins if each.library.title[-4:] == library.title[-4:])
 
 
 def torch_handle(run: Run, call: Call, library: tables.Library) -> Handle:
@@ -138,13 +150,14 @@ def _fault(run: Run, call: Call, argument: Argument, origin: HandleOrigin) -> Un
     return use
 
 
-def _bind_slot(run: Run, use: UnboundHandleUse, statement: Place | None, in_top_frame: bool) -> Slot | None:
-    """A new line in front of the statement."""
+def _bind_slot(run: Run, use: UnboundHandleUse, token: Token | None, in_top_frame: bool) -> Slot | None:
+    """A new line in front of the statement that starts with `token`."""
     handle = use.handle
-    if statement is None or not handle.is_whole or handle.first.use or handle.first.start < statement.first.start:
+    if token is None or not handle.is_whole or handle.first.use or handle.first.start < token.start:
         return None
-    token = statement.first
     text = token.file.text
+    if text[max(0, token.start - 200) : token.start].rstrip().endswith(("(", ",")):
+        return None  # It is a macro's argument.
     lead = text[text.rfind("\n", 0, token.start) + 1 : token.start]
     separator = " " if lead.strip() else f"\n{lead}"
     slot = run.slot_at(token, token.start, f"{use.bind_name}({handle.text}, ", f");{separator}")

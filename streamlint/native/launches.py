@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from typing import Literal
 
@@ -22,26 +23,27 @@ from streamlint.native.values import (
     Policy,
     Stream,
     Value,
+    Variable,
     is_default,
 )
 
+_CLOSER = re.compile(r"> ?> ?>$")
 Kind = Literal["kernel", "call", "thrust"]
 
 
-def launch_kernel(run: Run, launch: Launch, stream: Value) -> None:
+def launch_kernel(run: Run, launch: Launch, stream: Value, variable: Variable | None = None) -> None:
     run.reached_launches.add(launch.brackets.first)
     arguments, name = launch.arguments, launch.kernel.text
     # A kernel that is a macro's argument is named at each use, but the fault is in the macro's body.
     in_place = launch.kernel.first.use == launch.brackets.first.use and launch.kernel.file is launch.brackets.file
     place = launch.kernel if in_place else launch.brackets
     if len(arguments) > 3:
-        use_stream(run, name, place, "kernel", Argument(stream, Place.of(arguments[3])))
+        use_stream(run, name, place, "kernel", Argument(stream, Place.of(arguments[3]), variable))
     elif len(arguments) > 1 and not any(map(_may_hide_arguments, arguments[1:])):
         end = launch.brackets.last
-        last = arguments[-1][-1]
-        adjacent = last.file is end.file and last.use == end.use and last.end <= end.end
-        offset = last.end if adjacent else end.end - len(">>>")
-        omit_stream(run, name, place, "kernel", run.slot_at(end, offset, _filler(tables.KERNEL_LAUNCH, len(arguments))))
+        closer = _CLOSER.search(end.file.text, max(0, end.end - 20), end.end)
+        filler = _filler(tables.KERNEL_LAUNCH, len(arguments))
+        omit_stream(run, name, place, "kernel", run.slot_before(end, closer.start(), filler) if closer else None)
 
 
 def _may_hide_arguments(tokens: list[Token]) -> bool:
@@ -56,11 +58,11 @@ def _filler(signature: tables.StreamArgument, given: int) -> str:
     return "".join(f", {default}" for default in skipped) + ", "
 
 
-def append_slot(run: Run, call: Call, filler: str = ", ") -> Slot:
+def append_slot(run: Run, call: Call, filler: str = ", ") -> Slot | None:
     end = call.whole.last
-    last = call.arguments[-1].place.last if call.arguments else None
-    adjacent = last and last.file is end.file and last.use == end.use and last.end <= end.start
-    return run.slot_at(end, last.end if last and adjacent else end.start, filler if last else "")
+    if end.file.text[end.start : end.end] != ")" or not call.whole.is_whole:
+        return None
+    return run.slot_before(end, end.start, filler if call.arguments else "")
 
 
 def call_runtime(run: Run, call: Call, name: str) -> bool:
@@ -145,10 +147,11 @@ def use_stream(run: Run, name: str, place: Place, kind: Kind, argument: Argument
         run.note_work()
         run.state.drained = False
         if argument.variable and argument.variable.is_kept and isinstance(argument.variable.key, str):
-            run.used_stream = run.used_stream or argument.place
+            run.uses_stored_stream = True
         return
     cause: Literal["default", "stale"] = "default" if is_default(stream) else "stale"
     work = DefaultStreamWork(name, place, kind, cause, stream.slot, argument.place, stream.origin)
+    work = replace(work, handed=stream.passing.handed if stream.passing else None)
     if passing := stream.passing:
         work = replace(work, name=passing.name, place=passing.place, kind="call", argument=passing.argument)
         work = replace(work, launch=place, cause=cause if passing.argument else "omitted")
@@ -171,4 +174,4 @@ def _sight(run: Run, work: DefaultStreamWork) -> None:
         if use is None or use.file is not main or tables.TORCH_INCLUDE.search(work.place.file.text):
             return
         work = replace(work, place=Place(use, use), launch=work.place, slot=None)
-    run.sight(replace(work, handed=None if work.launch else run.frame.handed), run.frame.function)
+    run.sight(work if work.launch else replace(work, handed=run.frame.handed), run.frame.function)

@@ -6,7 +6,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamlint.native import tables
+from streamlint.native import search
 from streamlint.native.text import LimitError, Token, closing
 
 MAX_EXPANDED_TOKENS = 3_000_000
@@ -33,7 +33,7 @@ def read_definition(tokens: list[Token]) -> Macro:
         parameters = (*filter(str.isidentifier, words), *unnamed)
         body = body[end + 1 :]
     text = " ".join(token.text for token in body)
-    does_work = tables.WORK.search(text) is not None
+    does_work = search.does_work(text)
     return Macro(name, parameters, body, does_work, not does_work and not _STREAM_WORD.search(text))
 
 

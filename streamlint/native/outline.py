@@ -37,6 +37,7 @@ class Function:
     initialisers: list[Token] = field(default_factory=list)
     is_internal: bool = False
     is_destructor: bool = False
+    returns_stream: bool = False
 
     @cached_property
     def parameters(self) -> list[Parameter]:
@@ -119,6 +120,7 @@ class Outline:
             if function.initialisers and head[-1].text not in (")", "}", "..."):
                 return False
             function.body = inside
+            function.returns_stream = not self.stream_types.isdisjoint(words)
             function.is_internal = is_internal or (not owner and "static" in words)
             self.functions.append(function)
         elif key is not None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 
 from streamlint.native import tables
 from streamlint.native.conditionals import Branch, Chooser, Directive, Group, Guesses, read_branches
@@ -13,7 +14,6 @@ from streamlint.native.macros import Expander, Macro, read_definition
 from streamlint.native.text import Place, SourceFile, Token
 
 MAX_READINGS = 12
-_STREAM_TYPE = re.compile(r"Stream|CUstream")
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|.)*|/\*(?s:.*?)(?:\*/|\Z)|//.*|\"(?:\\.|[^\"\\\n])*\"?", re.MULTILINE)
 
 
@@ -30,9 +30,15 @@ class Reading:
     include_offset: int = 0
     """Where one more #include line can go."""
 
-    @property
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(token.text for token in self.tokens)
+
+    @cached_property
     def uses_torch(self) -> bool:
         if any(tables.TORCH_HEADER.match(name) for name in self.includes):
+            return True
+        if any(word.startswith(tables.TORCH_MACRO_PREFIXES) for word in self.words):
             return True
         tokens = self.tokens
         return any(
@@ -41,37 +47,32 @@ class Reading:
         )
 
 
-def concerns_streams(file: SourceFile) -> bool:
-    return bool(_STREAM_TYPE.search(file.text) or tables.WORK.search(file.text))
-
-
 def readings(file: SourceFile, files: Files) -> Iterator[Reading]:
-    trees: dict[SourceFile, Branch] = {}
+    tree = read_branches(file)
     seen: set[Branch] = set()
     guesses: Guesses = {}
     for _ in range(MAX_READINGS):
         chooser = Chooser(guesses, seen)
-        yield _Reader(file, files, chooser, trees).read()
+        yield _Reader(file, files, chooser).read(tree)
         if not chooser.next_guesses or chooser.next_guesses == guesses:
             return
         guesses = chooser.next_guesses
 
 
 class _Reader:
-    def __init__(self, file: SourceFile, files: Files, chooser: Chooser, trees: dict[SourceFile, Branch]) -> None:
+    def __init__(self, file: SourceFile, files: Files, chooser: Chooser) -> None:
         self.reading = Reading(file)
         self.files = files
         self.chooser = chooser
-        self.trees = trees
         self.expander = Expander()
         self.included = {file}
         self.defined: list[Macro] = []
         self.unexpanded: list[Token] = []
         self.code_began = False
 
-    def read(self) -> Reading:
+    def read(self, tree: Branch) -> Reading:
         file = self.reading.file
-        self._read_branch(self._tree(file), {}, conditional=False)
+        self._read_branch(tree, {}, conditional=False)
         self._flush()
         self.reading.unused_macros = [
             macro._replace(body=self.expander.expand(macro.body, frozenset({macro.name.text})))
@@ -79,12 +80,6 @@ class _Reader:
             if macro.name.file is file and macro.does_work and macro.name not in self.expander.used
         ]
         return self.reading
-
-    def _tree(self, file: SourceFile) -> Branch:
-        if file not in self.trees:
-            wanted = file is self.reading.file or concerns_streams(file)
-            self.trees[file] = read_branches(file if wanted else _directives_of(file))
-        return self.trees[file]
 
     def _read_branch(self, branch: Branch, path: Guesses | None, conditional: bool) -> None:
         for item in branch.items:
@@ -116,7 +111,7 @@ class _Reader:
             header = self.files.header(first.file, name) if len(self.included) <= MAX_HEADERS else None
             if header and header not in self.included:
                 self.included.add(header)
-                self._read_branch(self._tree(header), None, conditional=True)
+                self._read_branch(_header_tree(header), None, conditional=True)
 
     def _flush(self) -> None:
         self.reading.tokens += self.expander.expand(self.unexpanded)
@@ -126,6 +121,11 @@ class _Reader:
 def _is_guard(branch: Branch) -> bool:
     first = branch.items[0] if branch.items else None
     return isinstance(first, Directive) and first.name == "define" and first.tokens[0].text == branch.test
+
+
+@lru_cache(maxsize=128)
+def _header_tree(header: SourceFile) -> Branch:
+    return read_branches(header if header.concerns_streams else _directives_of(header))
 
 
 def _directives_of(file: SourceFile) -> SourceFile:

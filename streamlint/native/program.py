@@ -7,9 +7,10 @@ from collections import defaultdict
 
 from streamlint.native import tables
 from streamlint.native.outline import Declaration, Function, Outline
+from streamlint.native.run import is_number_type
 from streamlint.native.syntax import Piece
 from streamlint.native.text import LimitError, Token, split_at_commas
-from streamlint.native.values import Call
+from streamlint.native.values import Call, Stream
 
 MAX_STEPS = 3_000_000
 _TELLING_WORD = re.compile(
@@ -59,11 +60,15 @@ class Program:
         found = [each for each in table.get(call.name, ()) if not each.is_destructor and self._fits(each, call)]
         if call.receiver:
             found = [each for each in found if each.owner]
-            found = [each for each in found if each.owner in receiver_type] or found
+            is_self = call.receiver.place.text == "this"
+            # A wrapper often forwards to a member's method of the same name.
+            others = [each for each in found if is_self or each.owner != caller.owner]
+            found = [each for each in found if each.owner in receiver_type] or others
         else:
             owner = call.scope[-1] if call.scope else caller.owner
             own = [each for each in found if each.owner in (owner, call.name)]
             found = own or [each for each in found if each.owner not in self.outline.classes] or found
+        found = [each for each in found if len(each.parameters) == len(call.arguments)] or found
         return found if len({each.owner for each in found}) == 1 else []
 
     def default_of(self, function: Function, position: int) -> list[Token]:
@@ -83,6 +88,10 @@ class Program:
 
     def _fits(self, function: Function, call: Call) -> bool:
         given, count = len(call.arguments), len(function.parameters)
+        for parameter, argument in zip(function.parameters, call.arguments, strict=False):
+            takes_stream = not self.outline.stream_types.isdisjoint(parameter.type_words)
+            if isinstance(argument.value, Stream) and not takes_stream and is_number_type(parameter.type_words):
+                return False
         if any("..." in parameter.type_words for parameter in function.parameters):
             return True
         return given == count or (given < count and bool(self.default_of(function, given)))
@@ -98,7 +107,10 @@ class Program:
                 users[word].append(function)
         queue = [word for word in users if _TELLING_WORD.search(word) or word in self.outline.stream_types]
         queue += [name for declaration in self.declarations for name in _declared_names(declaration)]
+        for name, prototypes in self.outline.prototypes.items():
+            queue += [name] if any(self._tells(each.parameter_tokens) for each in prototypes) else []
         relevant = {function for function in users.get("<<", ()) if _has_spaced_launch(function.body or [])}
+        relevant |= {function for function in bodies if function.returns_stream}
         queue += [function.name.text for function in relevant]
         for word in queue:
             for function in users.pop(word, ()):

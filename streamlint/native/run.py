@@ -43,7 +43,7 @@ class Frame:
     exits: list[State] = field(default_factory=list)
     results: list[Value] = field(default_factory=list)
     breaks: list[list[State]] = field(default_factory=list)
-    statement: Place | None = None
+    statement: Token | None = None
     nesting: int = 0
 
 
@@ -71,8 +71,8 @@ class Run:
     sightings: list[Sighting] = field(default_factory=list)
     visited: set[Function] = field(default_factory=set)
     reached_launches: set[Token] = field(default_factory=set)
-    used_stream: Place | None = None
-    """A stream that it launches on and did not make."""
+    uses_stored_stream: bool = False
+    """It launches on a stream that is a member or a global."""
     binds: list[tuple[HandleOrigin, Place, Value, bool]] = field(default_factory=list)
     """Each with its stream, and whether the handle had just been made."""
     used_handles: set[HandleOrigin] = field(default_factory=set)
@@ -80,6 +80,8 @@ class Run:
     restores: dict[Place, Place] = field(default_factory=dict)
     read_callers_stream: bool = False
     leaves_restore_to_others: bool = False
+    saved_in: set[Variable] = field(default_factory=set)
+    """The members and globals that it saves the caller's stream in."""
     in_other_thread: bool = False
 
     @property
@@ -99,7 +101,9 @@ class Run:
             value = join(value, held) if isinstance(held := self.read(variable), Handle) else value
         if variable.is_kept:
             self.state.kept[variable] = value
-            self.leaves_restore_to_others |= value == CALLERS_STREAM
+            if value == CALLERS_STREAM:
+                self.leaves_restore_to_others = True
+                self.saved_in.add(variable)
             lasting = _lasting(value)
             self.written[variable] = join(self.written.get(variable, lasting), lasting)
         elif value is None or is_number_type(variable.type_words):
@@ -130,6 +134,14 @@ class Run:
         """Inserts next to `token`. No local name is safe inside a macro's body."""
         return Slot(token.file, offset, offset, before, after, "" if token.use else self._stream_in_scope())
 
+    def slot_before(self, bracket: Token, offset: int, before: str) -> Slot:
+        """Inserts one more argument in front of a closing bracket, next to the last one."""
+        text, end = bracket.file.text, offset
+        while end and text[end - 1] in " \t\n\\":
+            end -= 1
+        line = text[text.rfind("\n", 0, end) + 1 : end]
+        return self.slot_at(bracket, offset if "//" in line or line.lstrip().startswith("#e") else end, before)
+
     def sight(
         self,
         finding: DefaultStreamWork | UnboundHandleUse,
@@ -155,7 +167,8 @@ class Run:
                 continue
             if value == self.state.current:
                 return name
-            if self.frame.handed and variable.key == self.frame.handed.first:
+            is_handed = self.frame.handed and variable.key == self.frame.handed.first
+            if is_handed and variable.type_words.isdisjoint("*["):
                 handed = name
         return handed
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from streamlint.native import HEADER_SUFFIXES, UTF16_MARKS, tables
+from streamlint.native import HEADER_SUFFIXES, UTF16_MARKS, search
 from streamlint.native.callers import Callers
 from streamlint.native.files import MAX_FILE_BYTES, Files
-from streamlint.native.findings import DefaultStreamWork, Findings, UnboundHandleUse
+from streamlint.native.findings import DefaultStreamWork, Findings, LeakedSwitch, UnboundHandleUse
 from streamlint.native.outline import Outline
-from streamlint.native.preprocess import concerns_streams, readings
+from streamlint.native.preprocess import readings
 from streamlint.native.text import LimitError, SourceFile, decode
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def scan(
     file = SourceFile(path, decode(data))
     files = Files(file, read, list_folder)
     findings = Findings(file, editable=not data.startswith(UTF16_MARKS))
-    if not tables.WORK.search(file.text) and not _may_launch_through_headers(file, files):
+    if not search.does_work(file.text) and not _may_launch_through_others(file, files):
         return findings
     if len(data) > MAX_FILE_BYTES:
         raise LimitError(f"it is larger than {MAX_FILE_BYTES:,} bytes")
@@ -37,17 +37,16 @@ def scan(
     callers = Callers(files)
     work: dict[Hashable, list[DefaultStreamWork]] = {}
     handles: dict[Hashable, list[UnboundHandleUse]] = {}
-    switches = {}
+    switches: dict[Hashable, LeakedSwitch] = {}
     for number, reading in enumerate(readings(file, files)):
         outline, uses_torch = Outline(reading), reading.uses_torch
         if number == 0:
             findings.includes, findings.include_offset = frozenset(reading.includes), reading.include_offset
-        if not uses_torch and any(each.name.file is file for each in outline.definitions.get("main", ())):
-            continue
+        is_program = not uses_torch and "main" in outline.definitions
         findings.serves_torch |= uses_torch
         outcome = analyse(outline)
         for entry, sighting in outcome.sightings:
-            finding = _in_scope(entry, sighting, uses_torch, callers)
+            finding = _in_scope(entry, replace(sighting, handed=False) if is_program else sighting, uses_torch, callers)
             if isinstance(finding, DefaultStreamWork):
                 work.setdefault(_cause(finding), []).append(finding)
             elif finding and not (path.endswith(HEADER_SUFFIXES) and callers.may_bind(finding.library)):
@@ -62,8 +61,10 @@ def scan(
     return findings
 
 
-def _may_launch_through_headers(file: SourceFile, files: Files) -> bool:
-    return concerns_streams(file) or any(map(concerns_streams, files.headers(file)))
+def _may_launch_through_others(file: SourceFile, files: Files) -> bool:
+    """True if it names a macro or function of a header that launches work, or a function that takes a stream."""
+    offered = {name for each in (file, *files.headers(file)) for name in each.offered_names}
+    return bool(offered) and not offered.isdisjoint(search.called_names(file.text))
 
 
 def _in_scope(
@@ -75,7 +76,8 @@ def _in_scope(
     if uses_torch:
         # A program's own `main` knows that its stream is the default one.
         return None if entry.name.text == "main" and sighting.on_callers_stream else sighting.finding
-    binding = callers.binding(entry) or callers.binding(sighting.function)
+    functions = (each for each in (entry, sighting.function) if each.name.text not in ("main", ""))
+    binding = next(filter(None, map(callers.binding, functions)), None)
     return replace(sighting.finding, binding=binding) if binding else None
 
 
@@ -89,7 +91,9 @@ def _cause(work: DefaultStreamWork) -> Hashable:
 def _one_each(groups: dict[Hashable, list[Finding]]) -> list[Finding]:
     reported: dict[tuple[str, int], Finding] = {}
     for group in groups.values():
-        by_place = {finding.place.identity: finding for finding in reversed(group)}
-        first, *others = (by_place[identity] for identity in sorted(by_place))
+        by_place: dict[tuple[str, int], Finding] = {}
+        for finding in group:
+            by_place.setdefault(finding.place.identity, finding)
+        first, *others = by_place.values()
         reported.setdefault(first.place.identity, replace(first, others=tuple(each.place for each in others)))
     return list(reported.values())

@@ -32,6 +32,8 @@ class Switch(NamedTuple):
     stream: Place
     depth: int
     can_guard: bool
+    variable: Variable | None = None
+    """Where the stream came from."""
     did_work: bool = False
     only_if: Condition | None = None
     returned_at: Place | None = None

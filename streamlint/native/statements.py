@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from streamlint.native import streams, tables
+from streamlint.native import handles, streams, tables
 from streamlint.native.calls import Calls
-from streamlint.native.program import sets_stream
-from streamlint.native.run import is_number_type
+from streamlint.native.program import Program, sets_stream
+from streamlint.native.run import Run, is_number_type
 from streamlint.native.state import Condition, State
-from streamlint.native.text import Place
+from streamlint.native.text import Place, Token
 from streamlint.native.values import (
     CALLERS_STREAM,
     DEVICE_RANGE,
@@ -35,8 +35,11 @@ _LASTING = frozenset({"static", "thread_local"})
 
 
 class Interpreter(Calls):
-    outside_functions = False
-    """True while it runs the declarations of globals and members."""
+    def __init__(self, run: Run, program: Program, outside_functions: bool = False) -> None:
+        """`outside_functions` is for the declarations of globals and members."""
+        super().__init__(run, program)
+        self.outside_functions = outside_functions
+        self.initialised: dict[Token, Variable] = {}
 
     def execute(self, node: Node | None) -> bool:
         if node is None:
@@ -56,7 +59,7 @@ class Interpreter(Calls):
         names, guards = frame.names, len(run.state.guards)
         frame.names = names.new_child()
         frame.nesting += 1
-        goes_on = self._run_in_order(node.named_children)
+        goes_on = self._run_in_order(node, node.named_children)
         for variable in frame.names.maps[0].values():
             value = run.state.locals.get(variable) if not variable.is_kept else None
             if isinstance(value, Lambda) and value.node not in self.called_lambdas:
@@ -66,13 +69,14 @@ class Interpreter(Calls):
         run.state.leave_guards(guards)
         return goes_on
 
-    def _run_in_order(self, statements: list[Node]) -> bool:
+    def _run_in_order(self, parent: Node, statements: list[Node]) -> bool:
         frame = self.run.frame
-        outer, goes_on = frame.statement, True
+        outer, goes_on, macro = frame.statement, True, frame.piece.token(parent).use
+        # What follows a `return` is reached when an #if leaves that out, or by a `goto`.
         for statement in statements:
-            # What follows a `return` is reached when an #if leaves that out, or by a `goto`.
-            place = self.place(statement)
-            frame.statement = None if place.first.use or statement.type in _LOOPS else place
+            first = frame.piece.token(statement)
+            if not (macro and first.use == macro):
+                frame.statement = first.use or first
             goes_on = self.execute(statement)
         frame.statement = outer
         return goes_on
@@ -80,7 +84,9 @@ class Interpreter(Calls):
     def _run_nested(self, node: Node | None) -> State | None:
         """Runs the body of a branch or loop, in front of which no statement can be put."""
         frame = self.run.frame
-        outer, frame.statement = frame.statement, None
+        outer = frame.statement
+        if node is None or frame.piece.token(node).use != outer:
+            frame.statement = None
         goes_on = self.execute(node)
         frame.statement = outer
         return self.run.state if goes_on else None
@@ -164,7 +170,7 @@ class Interpreter(Calls):
         for case in body.named_children if body else []:
             run.state = run.merger.merge(before.copy(), falling, lenient=True) or before
             statements = case.named_children if case.type == "case_statement" else [case]
-            falling = run.state if self._run_in_order(statements) else None
+            falling = run.state if self._run_in_order(case, statements) else None
         exits = [falling, *frame.breaks.pop()]
         for state in filter(None, exits):
             state.leave_guards(len(before.guards))
@@ -190,6 +196,14 @@ class Interpreter(Calls):
         run.leaves_restore_to_others |= value == CALLERS_STREAM and len(run.frames) == 1
         run.frame.exits.append(state)
         return False
+
+    def _run_expression_statement(self, node: Node) -> bool:
+        expression = node.named_child(0) if node.named_child_count else None
+        self.evaluate(expression)
+        for child in node.named_children[1:]:
+            self.evaluate(child)
+        is_call = expression is not None and expression.type == "call_expression"
+        return not (is_call and tables.NEVER_RETURNS.match("".join(self.words(node)[:4])))
 
     def _run_throw_statement(self, node: Node) -> bool:
         keyword = self.place(node).first
@@ -243,6 +257,9 @@ class Interpreter(Calls):
         type_words |= {token.text for token in tokens if token.text in "*&["}
         is_global = self.outside_functions and len(run.frames) == 1
         is_lasting = is_global or not _LASTING.isdisjoint(type_words)
+        if is_lasting and name in self.initialised:
+            run.frame.names[name.text] = self.initialised[name]
+            return
         before = run.state.copy() if is_lasting else None
         value = self._initial_value(initial, type_words, Place(name, name), type_node)
         if (
@@ -267,6 +284,7 @@ class Interpreter(Calls):
             else:
                 self.assign(variable, None if value in (TRUE, FALSE) else value, place)
             return
+        self.initialised[name] = variable
         is_member = is_global and bool(run.frame.function.owner)
         if isinstance(value, Stream) and value.kind == "current" and not is_member:
             value = Stream("stale", place)
@@ -299,6 +317,8 @@ class Interpreter(Calls):
             return DEVICE_RANGE
         if (is_list or not initial) and type_words.isdisjoint("*&") and class_name in run.outline.definitions:
             return self.dispatch(Call(class_name, (), name, self.place(initial) if initial else name, arguments))
+        if is_list and type_words.isdisjoint("*&[<") and not any(map(tables.HANDLE_TYPE.fullmatch, type_words)):
+            handles.escape(run, Call(class_name, (), name, name, arguments))
         for value in values:
             if is_list and isinstance(value, Lambda) and class_name != "auto":
                 self._hold_lambda(value, class_name)

@@ -23,6 +23,8 @@ def default_stream(run: Run, call: Call) -> Stream:
 def enter_guard(run: Run, stream: Value, place: Place | None) -> None:
     """`place` is None for a guard that only restores."""
     run.state.guards += (run.state.current,)
+    if place is None or stream == CALLERS_STREAM:
+        run.state.switch = None
     if place:
         _make_current(run, stream, place)
 
@@ -42,9 +44,9 @@ def set_stream(run: Run, call: Call) -> None:
     earlier = state.switch
     if earlier is None:
         if stream.value != CALLERS_STREAM:
-            stands_alone = call.statement is not None and call.statement.first == call.whole.first
+            stands_alone = call.statement == call.whole.first
             can_guard = stands_alone and run.frame.nesting == 1 and len(run.frames) == 1 and not call.whole.first.use
-            state.switch = Switch(call.whole, stream.place, len(run.frames), can_guard)
+            state.switch = Switch(call.whole, stream.place, len(run.frames), can_guard, stream.variable)
     elif is_default(stream.value):
         state.switch = earlier._replace(reset_at=call.whole)
     elif stream.value == CALLERS_STREAM or _may_be_callers(run, stream.value, stream.place, earlier):

@@ -78,7 +78,10 @@ class Piece:
             if opens and output and output[-1].text != "operator":
                 inside = index + (1 if token.text == "<<<" else 2)
                 if found := _launch_end(tokens, inside):
-                    arguments, end = split_at_commas([*tokens[inside : found[0]], *found[2]]), found[1]
+                    arguments, end = (
+                        split_at_commas([*tokens[inside : found[0]], *found[2]], expressions=True),
+                        found[1],
+                    )
                     kernel = _pop_kernel(output)
                     self.launches[token.respelled("<<<")] = Launch(kernel, Place(token, tokens[end]), arguments)
                     stream = arguments[3] if len(arguments) > 3 else [token.respelled("0")]

@@ -7,16 +7,9 @@ Thrust), cuBLAS 13.1, cuDNN 9.24, cuFFT 12.0, cuRAND 10.4, cuSOLVER 12.0, cuSPAR
 import re
 from typing import NamedTuple
 
-_WORK = (
-    r"<< ?<|\b(?:cuda|cu|hip)(?:Mem\w+Async|Memset\b|\w{0,6}Launch)|cub\s*::\s*Device|namespace\s+(?:cub|thrust)\b"
-    r"|\bthrust\s*::|\b(?:cu|hip)(?:blas|dnn|fft|sparse|solver|rand)[A-Z]|\brocblas_|\bsetCurrent(?:CUDA|HIP)Stream"
-)
-WORK = re.compile(_WORK)
-"""Text that may launch work or switch the stream."""
-WORK_BYTES = re.compile(_WORK.encode())
-
 TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|THC|caffe2)/")
 TORCH_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*[<\"]" + TORCH_HEADER.pattern, re.MULTILINE)
+TORCH_MACRO_PREFIXES = ("TORCH_CHECK", "TORCH_LIBRARY", "AT_DISPATCH_", "C10_CUDA_")
 TORCH_NAMESPACES = frozenset({"at", "torch", "c10"})
 FOREIGN_HEADER = re.compile(r"(?:torch|ATen|c10|THC|caffe2|cub|thrust|cuda|cutlass|cute|hip|pybind11|boost|sys)/")
 """Headers that are never read: the tables stand in for them."""
@@ -26,6 +19,8 @@ DEVICE_QUALIFIERS = frozenset(
 )
 
 STREAM_TYPES = frozenset({"cudaStream_t", "CUstream", "CUDAStream", "hipStream_t", "HIPStream", "CUstream_st"})
+RAW_STREAM_TYPES = frozenset({"void", "uintptr_t", "intptr_t"})
+"""What a stream is cast to where it crosses a language border."""
 NUMBER_TYPE = re.compile(r"u?int(?:\d+_t)?|long|short|unsigned|size_t|float|double|bool")
 NUMBER_METHODS = frozenset({"numel", "size", "stride", "dim", "nbytes", "element_size"})
 DATA_METHODS = frozenset({"data_ptr", "mutable_data_ptr", "const_data_ptr"})
@@ -51,6 +46,9 @@ STREAM_WAITS = frozenset({"cudaStreamSynchronize", "cuStreamSynchronize", "strea
 EVENT_WAITS = frozenset({"cudaStreamWaitEvent", "cuStreamWaitEvent", "block"})
 """The first argument is the stream that waits; `block` is at::cuda::CUDAEvent's."""
 THROWING_CHECK = re.compile(r"TORCH_CHECK\w*|TORCH_INTERNAL_ASSERT|AT_(?:CHECK|ASSERTM?|ERROR)|C10_THROW_ERROR")
+NEVER_RETURNS = re.compile(r"(?:std::)?(?:abort|exit|AT_ERROR|C10_THROW_ERROR)\(|(?:TORCH|AT)_\w+\(false[,)]")
+BINDING_METHODS = frozenset({"def", "def_static", "impl", "op"})
+"""They hand a function to Python."""
 STATUS_CHECK = re.compile(r"CUDA|HIP|CUBLAS|CUDNN|NCCL", re.IGNORECASE)
 """Macros that throw only once the device has failed, when the current stream no longer matters."""
 THREAD_STARTERS = frozenset({"thread", "jthread", "async", "pthread_create"})

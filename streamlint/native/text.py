@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from streamlint.diagnostics import Span
-from streamlint.native import UTF16_MARKS
+from streamlint.native import UTF16_MARKS, search
 
 _LEXEME = re.compile(
     r"""(?: [^\S\n]+ | \\[ \t]*\n | //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) )
@@ -20,6 +20,8 @@ _LEXEME = re.compile(
       | <<<|>>>|<<=|>>=|\.\.\.|::|->|\#\#|<<|>>|&&|\|\||\+\+|--|[-+*/%&|^!=<>]=|. )""",
     re.VERBOSE | re.DOTALL,
 )
+_INCLUDE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]')
+_LINE_END = re.compile(r"(?<!\\)\n")
 OPENERS = frozenset("([{")
 CLOSERS = frozenset(")]}")
 
@@ -45,6 +47,18 @@ class SourceFile:
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    @cached_property
+    def concerns_streams(self) -> bool:
+        return search.concerns_streams(self.text)
+
+    @cached_property
+    def included_names(self) -> list[str]:
+        return _INCLUDE.findall(self.text)
+
+    @cached_property
+    def offered_names(self) -> set[str]:
+        return search.launching_names(self.text) if self.concerns_streams else set()
 
     def span(self, start: int, end: int) -> Span:
         starts = self._line_starts
@@ -85,7 +99,10 @@ class Place(NamedTuple):
     @property
     def is_whole(self) -> bool:
         first, last = self
-        return first.file is last.file and first.use == last.use and first.start <= last.start
+        if first.file is not last.file or first.use != last.use or first.start > last.start:
+            return False
+        # Tokens of two macros' bodies have the end of a #define between them.
+        return first.use is None or not _LINE_END.search(first.file.text, first.start, last.start)
 
     @property
     def end(self) -> int:
@@ -153,8 +170,13 @@ def template_end(tokens: Sequence[Token], opening: int) -> int | None:
     return None
 
 
-def split_at_commas(tokens: Sequence[Token]) -> list[list[Token]]:
-    """Splits a list of arguments or parameters, keeping brackets and template arguments whole."""
+def _is_comparison(tokens: Sequence[Token], end: int) -> bool:
+    """In `a < b, c > d` an operand follows the `>`, which cannot follow a template in an expression."""
+    return end + 1 < len(tokens) and tokens[end + 1].text[0].isalnum()
+
+
+def split_at_commas(tokens: Sequence[Token], expressions: bool = False) -> list[list[Token]]:
+    """Splits a list of parameters or expressions, keeping brackets and template arguments whole."""
     parts: list[list[Token]] = [[]]
     index = 0
     while index < len(tokens):
@@ -163,6 +185,7 @@ def split_at_commas(tokens: Sequence[Token]) -> list[list[Token]]:
             end = closing(tokens, index)
         elif text == "<" and index and tokens[index - 1].is_name:
             end = template_end(tokens, index) or index
+            end = index if expressions and _is_comparison(tokens, end) else end
         if text == ",":
             parts.append([])
         else:

@@ -29,6 +29,8 @@ class Passing(NamedTuple):
     name: str
     place: Place
     argument: Place | None
+    handed: Place | None
+    """The stream that the caller itself was given."""
 
 
 @dataclass(frozen=True)
@@ -143,5 +145,5 @@ class Call(NamedTuple):
     whole: Place
     arguments: list[Argument]
     receiver: Argument | None = None
-    statement: Place | None = None
-    """The statement that holds the call, if another can be put in front of it."""
+    statement: Token | None = None
+    """The start of the statement that holds the call, if another can be put in front of it."""

@@ -42,7 +42,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             work.place.span,
             label=_cause(work),
             related=tuple(_related(work)),
-            notes=("this races with the caller's work on a side stream, and breaks CUDA graph capture",),
+            notes=("this can race with the caller's work on a side stream, and breaks CUDA graph capture",),
             fix=_fix(findings, work),
         )
 

@@ -38,9 +38,11 @@ _EXITS = {
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for leak in findings.switches:
         ending, exit_label = _EXITS[leak.exit_kind]
+        # In a macro such as PYBIND11_MODULE, the function is a lambda with no name.
+        subject = "this function" if leak.function.isupper() or not leak.function else f"`{leak.function}`"
         yield Diagnostic(
             "STL503",
-            f"`{leak.function}` {ending.replace('{}', leak.stream.text)}",
+            f"{subject} {ending.replace('{}', leak.stream.text)}",
             findings.file.path,
             leak.place.span,
             label="the stream is switched here, with no guard",
