@@ -1,0 +1,94 @@
+"""Joins a process of the user's command once it has imported torch, and reports when it exits."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import json
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from .command import ORDERS
+from .job import CannotRun, Job, one_line
+from .places import Place, real_path, stack
+from .race import Setting, Trial
+
+
+class _AfterTorch(importlib.abc.MetaPathFinder):
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if name != "torch":
+            return None
+        sys.meta_path.remove(self)
+        try:
+            spec = importlib.util.find_spec(name)
+        finally:
+            sys.meta_path.insert(0, self)
+        if spec and spec.loader:
+            execute = spec.loader.exec_module
+
+            def execute_then_attach(module: ModuleType) -> None:
+                execute(module)
+                _attach(Path(os.environ[ORDERS]))
+
+            vars(spec.loader)["exec_module"] = execute_then_attach
+        return spec
+
+
+def when_torch_is_imported() -> None:
+    if ORDERS in os.environ:
+        sys.meta_path.insert(0, _AfterTorch())
+
+
+def _attach(folder: Path) -> None:
+    import torch
+
+    from . import programs, scheduling, state
+
+    orders = json.loads((folder / "orders.json").read_text())
+    job = Job.parse(orders["job"])
+    setting = Setting(**orders["setting"])
+    # Modes import this at their first operation, which must not fall between a stall and what it holds back.
+    with contextlib.suppress(Exception):
+        importlib.import_module("torch._dynamo")
+    programs.seed()
+    first = Place(job, job.first)
+    watcher: Any
+    if job.kind == "stream-state":
+        watcher = state.StateWatch(job, first, Place(job, job.flagged))
+    else:
+        watcher = scheduling.schedule_for(job, first, job.second and Place(job, job.second), setting, cold=True)
+    session = contextlib.ExitStack()
+    session.enter_context(watcher.around() if job.kind == "stream-state" else watcher.installed())
+    for frame in stack(sys._getframe(1)) if watcher.traces else ():
+        if real_path(frame.f_code.co_filename) in (job.path, first.path):  # A script is already running.
+            frame.f_trace = watcher.trace(frame)
+    pid = os.getpid()
+
+    def report() -> None:
+        result: Trial | CannotRun
+        try:
+            session.close()
+            if not torch.cuda.is_available():
+                result = CannotRun(f"No GPU: torch {torch.__version__} sees no CUDA device.")
+            elif job.kind == "stream-state":
+                result = Trial(reached={"first"} if watcher.reached else set(), fault=watcher.fault)
+            else:
+                if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+                    torch.cuda.synchronize()
+                result = watcher.finish({})
+        except RuntimeError as error:
+            result = CannotRun(f"The GPU faulted while running the command: {one_line(error)}.")
+        if os.getpid() == pid:
+            (folder / f"report-{os.environ.get('RANK', '0'):0>6}-{pid}").write_bytes(pickle.dumps(result))
+
+    atexit.register(report)

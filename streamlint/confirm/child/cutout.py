@@ -1,0 +1,130 @@
+"""Confirms one finding from the cut-out code. Runs in a child of its own."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from .casting import Casting
+from .job import CannotRun, Job, Outcome, one_line
+from .places import Place
+from .programs import Program, Stage
+from .race import Experiment, Setting, Trial, Unrepeatable, survey
+from .repro import Drafter
+from .scheduling import schedule_for
+from .state import StateWatch
+
+MOST_EXPERIMENTS = 24
+SECONDS_PER_PROGRAM = 6.0
+
+
+def missing_hardware(code: str) -> Outcome | None:
+    if not torch.cuda.is_available():
+        return Outcome("could-not-run", f"No GPU: torch {torch.__version__} sees no CUDA device.", holds_for_all=True)
+    if code == "STL103" and torch.cuda.device_count() < 2:
+        return Outcome("could-not-run", "It needs two GPUs, and torch sees one.")
+    return None
+
+
+def confirm(job: Job) -> Outcome:
+    warnings.simplefilter("ignore")
+    if outcome := missing_hardware(job.code):
+        return outcome
+    torch.cuda.init()  # type: ignore[no-untyped-call]
+    return _Session(job).conclude()
+
+
+class _Session:
+    def __init__(self, job: Job) -> None:
+        self._job, self._stage = job, Stage(job)
+        self._deadline = time.monotonic() + 0.6 * job.timeout
+        self._first = Place(job, job.first)
+        self._second = Place(job, job.second) if job.second and job.kind == "race" else None
+        self._casting = Casting(job, self._stage, [self._first, *filter(None, [self._second])])
+
+    def conclude(self) -> Outcome:
+        test = self._test_state if self._job.kind == "stream-state" else self._test_race
+        failure = None
+        for group in self._casting.groups():
+            tested = 0
+            for program in self._with_callers(group):
+                outcome = test(program)
+                if outcome and outcome.verdict == "confirmed":
+                    return outcome
+                failure = failure or outcome
+                tested += outcome is not None
+                if tested >= MOST_EXPERIMENTS or time.monotonic() > self._deadline:
+                    break
+            # The file's own code knows how it is meant to be called: no made-up caller overrules it.
+            overruled = tested and not program.made_up and self._job.kind != "stream-state"
+            if overruled or time.monotonic() > self._deadline:
+                break
+        if self._job.code == "STL207":
+            raise CannotRun("It needs two GPUs: with a single rank the collective was skipped or changed nothing.")
+        if failure is None:
+            raise CannotRun(
+                next(iter(self._casting.complaints), "No inputs could be made: nothing here can be called.")
+            )
+        return failure
+
+    def _with_callers(self, programs: Iterator[Program]) -> Iterator[Program]:
+        """Code that confuses the default stream with the current one fails only for a caller on another stream."""
+        job = self._job
+        suspect = job.kind == "stream-state" or job.code in ("STL206", "STL403")
+        suspect |= any(word in job.text(job.path) for word in ("default_stream", "Thread"))
+        for program in programs:
+            yield program
+            if suspect and program.driver and (program.made_up or job.kind == "stream-state" or job.code == "STL206"):
+                yield replace(program, from_side_stream=True, about=f"{program.about}, called on a side stream")
+
+    def _test_race(self, program: Program) -> Outcome | None:
+        def run(setting: Setting) -> Trial:
+            schedule = schedule_for(self._job, self._first, self._second, setting, cold=False)
+            ending = self._stage.run(program, schedule.installed(), setting.poison)
+            trial = schedule.finish(ending.roots)
+            trial.add_ending(ending.output, one_line(ending.error) if ending.error else "")
+            trial.error = ending.error
+            return trial
+
+        serial, warm = survey(self._job, run)
+        if not warm.met:
+            if warm.error or len(warm.reached) < 1 + bool(self._second):
+                self._casting.complain(f"Could not use {program.about}", warm.error)
+                return None
+            if program.made_up:
+                self._casting.complaints.append(
+                    f"No inputs could be made: with {program.about}, the flagged lines shared no memory across streams."
+                )
+                return None
+        experiment = Experiment(self._job, run, serial, warm)
+        try:
+            proof = experiment.prove(min(self._deadline, time.monotonic() + SECONDS_PER_PROGRAM))
+        except Unrepeatable as reason:
+            self._casting.complaints.insert(0, str(reason))
+            return None
+        if proof is None:
+            return Outcome("not-reproduced", f"{experiment.describe_failure()} Ran {program.about}.")
+        drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
+        return Outcome("confirmed", f"{experiment.describe(proof)} Ran {program.about}.", drafts=tuple(drafts))
+
+    def _test_state(self, program: Program) -> Outcome | None:
+        job, flagged = self._job, Place(self._job, self._job.flagged)
+        normal = StateWatch(job, self._first, flagged)
+        ending = self._stage.run(program, normal.around())
+        if not normal.reached or (ending.error and (program.made_up or not normal.fault)):
+            self._casting.complain(f"Could not use {program.about}", ending.error)
+            return None
+        for spare in (None, normal.unbalanced) if job.code not in ("STL105", "STL106") else (None,):
+            watches = [StateWatch(job, self._first, flagged, spare) for _ in range(2)]
+            for watch in watches:
+                self._stage.run(program, watch.around())
+            if all(watch.fault for watch in watches):
+                fault = watches[0].fault
+                drafts = Drafter(self._stage, program).for_state(flagged, watches[0].failed_at) if job.repro else ()
+                detail = f"{fault[0].upper()}{fault[1:]}, in both of two runs. Ran {program.about}."
+                return Outcome("confirmed", detail, drafts=tuple(drafts))
+        return Outcome("not-reproduced", f"The current streams were as they should be afterwards. Ran {program.about}.")

@@ -1,0 +1,173 @@
+"""Runs a cut-out program again and again from the same starting state."""
+
+from __future__ import annotations
+
+import ast
+import asyncio
+import contextlib
+import gc
+import io
+import os
+import random
+import signal
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from . import kit
+from .job import CannotRun, Job, one_line
+from .loading import Project
+from .slicing import Statement, free_names
+
+DRIVER = "<driver>"
+HELPERS: dict[str, Any] = {"torch": torch, "types": types, "contextlib": contextlib, "asyncio": asyncio} | {
+    helper.__name__: helper for helper in (kit.caller_reads, kit.trainable, kit.train_once)
+}
+ONE_RANK = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
+cuda: Any = torch.cuda
+
+
+class TooSlow(BaseException):
+    """One run has taken more than its share of the time limit."""
+
+
+class Enough(BaseException):
+    """Ends a long loop once it has passed the flagged line often enough."""
+
+
+@dataclass
+class Program:
+    """Either a part of the module's own code, or a driver."""
+
+    about: str
+    script: list[Statement] = field(default_factory=list)
+    driver: str = ""
+    made_up: bool = False
+    from_side_stream: bool = False
+
+
+@dataclass
+class Ending:
+    roots: dict[str, Any] = field(default_factory=dict)
+    output: str = ""
+    error: BaseException | None = None
+
+
+class Stage:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.project = Project(job)
+        self.distributed = False
+        self._uses_pinned = any(end and end.on_host for end in (job.first, job.second))
+        sys.argv[:] = [job.path]
+
+    def join_group(self) -> None:
+        if not self.distributed and torch.distributed.is_available():
+            self.distributed = True
+            os.environ.update(ONE_RANK, NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
+            kit.join_group_of_one()
+            if self.job.code == "STL207":
+                kit.rewind_streams()
+                for _ in range(16):  # NCCL draws its stream from the same ring: keep it clear of the program's.
+                    cuda.Stream()
+                torch.distributed.all_reduce(torch.ones(1, device="cuda"))
+
+    def run(self, program: Program, watcher: AbstractContextManager[object], poison: int | None = None) -> Ending:
+        """Runs the program inside `watcher`, and returns with the device idle."""
+        ending, output = Ending(), io.StringIO()
+        source = self.project.fresh_subject()
+        try:
+            with _alarm(self.job.timeout / (8 if program.made_up else 3)), contextlib.redirect_stdout(output):
+                self._reset(program)
+                namespace = dict(HELPERS)
+                if program.driver:
+                    tree = ast.parse(program.driver)
+                    source.provide(free_names(tree) - HELPERS.keys())
+                    namespace = source.namespace | HELPERS
+                    exec(compile(tree, DRIVER, "exec", dont_inherit=True), namespace)
+                if poison is not None:
+                    gc.collect()
+                    kit.poison(poison)
+                    if self._uses_pinned:
+                        kit.poison_pinned(poison)
+                with watcher:
+                    if program.driver:
+                        ending.roots = namespace["drive"]()
+                    else:
+                        source.run(program.script)
+                        torch.ones(1, device="cuda")
+        except Enough as stop:
+            for frame, _ in traceback.walk_tb(stop.__traceback__):
+                if self.project.owns(frame.f_code.co_filename) or frame.f_code.co_filename == DRIVER:
+                    ending.roots |= {name: value for name, value in frame.f_locals.items() if name[:2] != "__"}
+        except BaseException as error:
+            ending.error = error if not isinstance(error, SystemExit) or error.code else None
+            traceback.clear_frames(error.__traceback__)
+        try:
+            for device in range(cuda.device_count()) if self.job.code == "STL103" else [None]:
+                cuda.synchronize(device)
+        except RuntimeError as error:
+            raise CannotRun(f"The GPU faulted while running {program.about}: {one_line(error)}.") from error
+        for name, value in source.namespace.items():
+            if not name.startswith("__"):
+                ending.roots.setdefault(name, value)
+        ending.output = output.getvalue()
+        return ending
+
+    def _reset(self, program: Program) -> None:
+        kit.rewind_streams()
+        for device in reversed(range(cuda.device_count() if self.job.code == "STL103" else 1)):
+            cuda.set_stream(cuda.Stream(device) if program.from_side_stream else cuda.default_stream(device))
+        cuda.set_device(0)
+        torch.set_grad_enabled(True)
+        seed()
+
+    def explain(self, error: BaseException) -> str:
+        if isinstance(error, TooSlow):
+            return "it took more than its share of the time limit"
+        cause = (
+            self.project.failed_imports.get(getattr(error, "name", ""), error)
+            if isinstance(error, NameError)
+            else error
+        )
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if self.project.owns(frame.filename)]
+        where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
+        return f"it raised {one_line(cause)}{where}"
+
+
+def is_missing_api(error: BaseException) -> bool:
+    owner = getattr(error, "obj", None)
+    module = owner.__name__ if isinstance(owner, types.ModuleType) else type(owner).__module__
+    if isinstance(error, AttributeError) and "_OpNamespace" in str(error):
+        return True
+    return (
+        isinstance(error, AttributeError)
+        and module.startswith("torch")
+        and not isinstance(owner, (torch.Tensor, torch.nn.Module))
+    )
+
+
+def seed() -> None:
+    random.seed(0)
+    torch.manual_seed(0)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(0)
+
+
+@contextlib.contextmanager
+def _alarm(seconds: float) -> Iterator[None]:
+    def ring(number: int, frame: object) -> None:
+        raise TooSlow
+
+    signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

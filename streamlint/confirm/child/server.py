@@ -1,0 +1,85 @@
+"""Imports torch once, without touching the GPU, and forks a child for each job."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import importlib
+import json
+import os
+import sys
+from dataclasses import replace
+
+from . import command
+from .job import CannotRun, Job, Outcome, one_line
+from .processes import Launcher
+
+
+def serve(scratch: str) -> None:
+    requests, replies = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    # With the default of 8 hardware queues, unrelated streams share one and a stall holds back both.
+    os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
+    launcher = Launcher(scratch, requests, replies)
+    with open(requests, "rb") as lines, open(replies, "wb") as answers:
+        for line in lines:
+            outcome = _answer(json.loads(line), launcher)
+            answers.write(b"\n" + json.dumps({**vars(outcome), "drafts": ()}).encode() + b"\n")
+            answers.flush()
+    os._exit(0)  # Unloading torch takes a second and achieves nothing.
+
+
+def _answer(request: dict[str, object], launcher: Launcher) -> Outcome:
+    job = Job.parse(request)
+    try:
+        if job.command is None:
+            return _cut_out(job, launcher)
+        try:
+            outcome = command.confirm(job, request, launcher)
+        except command.NotReached as reason:
+            outcome = _cut_out(job, launcher, after=f"{reason} ")
+        else:
+            if job.repro and outcome.verdict == "confirmed":
+                outcome.script = _cut_out(job, launcher).script
+                outcome.detail += "" if outcome.script else " No standalone script showed it, so none was saved."
+        return outcome
+    except CannotRun as reason:
+        return Outcome("could-not-run", str(reason))
+
+
+def _cut_out(job: Job, launcher: Launcher, after: str = "") -> Outcome:
+    if complaint := _import_torch():
+        outcome = Outcome("could-not-run", complaint, holds_for_all=True)
+    else:
+        from . import cutout, repro
+
+        try:
+            outcome = launcher.run(functools.partial(cutout.confirm, job), job.timeout)
+        except CannotRun as reason:
+            outcome = Outcome("could-not-run", str(reason))
+        for draft in outcome.drafts:
+            with contextlib.suppress(CannotRun):
+                if launcher.run(functools.partial(repro.shows_bug, draft), job.timeout):
+                    outcome.script = draft
+                    break
+        if job.repro and outcome.verdict == "confirmed" and not outcome.script:
+            outcome.detail += " No standalone script showed it, so none was saved."
+    return replace(outcome, detail=after + outcome.detail, holds_for_all=outcome.holds_for_all and not job.command)
+
+
+@functools.cache
+def _import_torch() -> str:
+    """Returns the reason if torch cannot be used."""
+    try:
+        torch = importlib.import_module("torch")
+    except Exception as error:
+        return f"No torch: {sys.executable} raised {one_line(error)}. Name another interpreter with --python."
+    if tuple(map(int, torch.__version__.split(".")[:2])) < (2, 1):
+        return f"Experiments need torch 2.1 or later, and {sys.executable} has {torch.__version__}."
+    # Dispatch modes and optimizers import this at their first use, which would cost seconds in every child.
+    with contextlib.suppress(Exception):
+        importlib.import_module("torch._dynamo")
+    gc.freeze()
+    return ""
