@@ -41,7 +41,8 @@ def _in_full(diagnostic: Diagnostic, documents: Documents, palette: Palette, tim
     for label in diagnostic.related:
         marks.setdefault((label.path, label.span.cell), []).append(Mark(label.span, label.message))
     edits = diagnostic.fix.edits if diagnostic.fix else ()
-    gutter = max(len(str(each.span.end_line)) for each in (diagnostic, *diagnostic.related, *edits))
+    spans = [diagnostic.span, *(label.span for label in diagnostic.related), *(edit.span for edit in edits)]
+    gutter = max(len(str(span.end_line)) for span in spans)
 
     lines = [_headline(diagnostic, palette)]
     for (path, cell), group in marks.items():
