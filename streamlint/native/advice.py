@@ -7,6 +7,7 @@ from streamlint.native.findings import Findings, Slot
 from streamlint.native.text import Place
 
 MAX_LABELS = 4
+_MAX_CONTEXT = 300
 _STREAM_HEADER = "c10/cuda/CUDAStream.h"
 _CONTEXT_HEADER = "ATen/cuda/CUDAContext.h"
 GUARD_HEADER = "c10/cuda/CUDAGuard.h"
@@ -61,8 +62,6 @@ def _edited_line(slot: Slot, text: str) -> str:
     source = slot.file.text
     if slot.after.startswith(");"):
         return text.strip()
-    end = source.find("\n", slot.end)
-    line = (
-        source[source.rfind("\n", 0, slot.start) + 1 : slot.start] + text + source[slot.end : end if end >= 0 else None]
-    )
-    return line.strip()
+    before = source[max(0, slot.start - _MAX_CONTEXT) : slot.start].rpartition("\n")[2]
+    after = source[slot.end : slot.end + _MAX_CONTEXT].partition("\n")[0]
+    return (before + text + after).strip()

@@ -61,6 +61,7 @@ class Calls(Expressions):
         callee = node.child_by_field_name("function") or node.child_by_field_name("type")
         argument_list = node.child_by_field_name("arguments") or node.child_by_field_name("value")
         nodes = argument_list.named_children if argument_list else []
+        self.program.step(self.run.state.weight)
         if callee is None:
             return None
         if node.child_count > 2 and node.children[1].type == "kernel_call_syntax":
@@ -79,7 +80,7 @@ class Calls(Expressions):
         elif callee.type == "qualified_identifier" and isinstance(policy := self.evaluate(callee), Policy):
             place = self.place(node)
             return Policy(place, self.run.slot_at(place.last, place.last.end, ".on(", ")"), policy.has_stream)
-        *scope, name = self._path(callee)
+        *scope, name = self.path(callee)
         if name in _FACTORIES and (made := [word for word in self.words(callee) if word in self.run.outline.classes]):
             scope, name = [], made[0]
         outer_tests, self.tested_streams = self.tested_streams, []
@@ -88,7 +89,7 @@ class Calls(Expressions):
         if tables.THROWING_CHECK.fullmatch(name) or name == "assert":
             self.run.state.knows_default |= any(map(is_default, tests))
         whole = self.place(node)
-        call = Call(name, tuple(scope), self._name_place(callee), whole, arguments, receiver, self.run.frame.statement)
+        call = Call(name, tuple(scope), self.name_place(callee), whole, arguments, receiver, self.run.frame.statement)
         return self.dispatch(call)
 
     def dispatch(self, call: Call) -> Value:
@@ -120,21 +121,6 @@ class Calls(Expressions):
             variable = self.variable(stream.named_child(0)) if stream.named_child_count else None
             launches.launch_kernel(self.run, launch, self.evaluate(stream), variable)
         return None
-
-    def _path(self, callee: Node) -> list[str]:
-        """The parts of a qualified name, without template arguments."""
-        path, depth = [], 0
-        for word in self.words(callee):
-            depth += (word == "<") - (0 if word.strip(">") else len(word))
-            if depth <= 0 and word.isidentifier() and word != "template":
-                path.append(word)
-        return path or [""]
-
-    def _name_place(self, callee: Node) -> Place:
-        last = callee
-        while inner := last.child_by_field_name("name"):
-            last = inner
-        return Place(self.place(callee).first, self.place(last).last)
 
     def _call_free_function(self, call: Call, name: str, prototypes: list[Function]) -> Value:
         run, values = self.run, [argument.value for argument in call.arguments]

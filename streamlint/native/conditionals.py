@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamlint.native import search
-from streamlint.native.text import SourceFile, Token, logical_lines
+from streamlint.native.text import LimitError, SourceFile, Token, logical_lines
 
+MAX_NESTING = 100
 _KNOWN = {"0": False, "false": False, "1": True, "true": True, "__cplusplus": True, "__CUDA_ARCH__": False}
 _FOLLOWS_TORCH = re.compile(r"getCurrent\w+|SetStream")
 _ALWAYS_FALSE = re.compile(r"(?:0|false)&&[^|]*|[^|]*&&(?:0|false)")
@@ -62,6 +63,8 @@ def read_branches(file: SourceFile) -> Branch:
             continue
         name = line[1].text if len(line) > 1 else ""
         if name in ("if", "ifdef", "ifndef"):
+            if len(open_groups) > MAX_NESTING:
+                raise LimitError(f"its #if groups are nested more than {MAX_NESTING} deep")
             open_groups.append(Group([_branch(name, line)]))
             items.append(open_groups[-1])
         elif name in ("elif", "elifdef", "elifndef", "else", "endif") and len(open_groups) > 1:

@@ -60,6 +60,21 @@ class Expressions(ABC):
     def words(self, node: Node | None) -> list[str]:
         return self.run.frame.piece.words(node) if node else []
 
+    def path(self, callee: Node) -> list[str]:
+        """The parts of a qualified name, without template arguments."""
+        path, depth = [], 0
+        for word in self.words(callee):
+            depth += (word == "<") - (0 if word.strip(">") else len(word))
+            if depth <= 0 and word.isidentifier() and word != "template":
+                path.append(word)
+        return path or [""]
+
+    def name_place(self, callee: Node) -> Place:
+        last = callee
+        while inner := last.child_by_field_name("name"):
+            last = inner
+        return Place(self.place(callee).first, self.place(last).last)
+
     def argument(self, node: Node) -> Argument:
         is_pack = node.type == "parameter_pack_expansion" or self.text(node) == "__VA_ARGS__"
         return Argument(self.evaluate(node), self.place(node), self.variable(node), is_pack)

@@ -33,10 +33,9 @@ Kind = Literal["kernel", "call", "thrust"]
 
 def launch_kernel(run: Run, launch: Launch, stream: Value, variable: Variable | None = None) -> None:
     run.reached_launches.add(launch.brackets.first)
-    arguments, name = launch.arguments, launch.kernel.text
+    arguments, name = launch.arguments, launch.kernel.first.text
     # A kernel that is a macro's argument is named at each use, but the fault is in the macro's body.
-    in_place = launch.kernel.first.use == launch.brackets.first.use and launch.kernel.file is launch.brackets.file
-    place = launch.kernel if in_place else launch.brackets
+    place = launch.kernel if Place(launch.kernel.first, launch.brackets.first).is_whole else launch.brackets
     if len(arguments) > 3:
         use_stream(run, name, place, "kernel", Argument(stream, Place.of(arguments[3]), variable))
     elif len(arguments) > 1 and not any(map(_may_hide_arguments, arguments[1:])):

@@ -129,6 +129,11 @@ def _header_tree(header: SourceFile) -> Branch:
 
 
 def _directives_of(file: SourceFile) -> SourceFile:
-    """A header that knows nothing of streams matters only for its macros and includes."""
-    lines = (match[0] for match in _DIRECTIVE.finditer(file.text) if match[0].lstrip().startswith("#"))
-    return SourceFile(file.path, "\n".join(line + "*/" * (line.rfind("/*") > line.rfind("*/")) for line in lines))
+    """A header that knows nothing of streams matters only for its macros and includes, which keep their lines."""
+    pieces, end = [], 0
+    for match in _DIRECTIVE.finditer(file.text):
+        if (line := match[0]).lstrip().startswith("#"):
+            pieces += ["\n" * file.text.count("\n", end, match.start()), line]
+            pieces += ["*/"] if line.rfind("/*") > line.rfind("*/") else []
+            end = match.end()
+    return SourceFile(file.path, "".join(pieces))

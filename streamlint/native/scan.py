@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 
-from streamlint.native import HEADER_SUFFIXES, UTF16_MARKS, search
+from streamlint.native import HEADER_SUFFIXES, UTF16_MARKS, search, tables
 from streamlint.native.callers import Callers
 from streamlint.native.files import MAX_FILE_BYTES, Files
 from streamlint.native.findings import DefaultStreamWork, Findings, LeakedSwitch, UnboundHandleUse
@@ -43,10 +43,12 @@ def scan(
         if number == 0:
             findings.includes, findings.include_offset = frozenset(reading.includes), reading.include_offset
         is_program = not uses_torch and "main" in outline.definitions
+        takes_tensors = reading.words >= tables.TENSOR_ABI_WORDS
         findings.serves_torch |= uses_torch
         outcome = analyse(outline)
         for entry, sighting in outcome.sightings:
-            finding = _in_scope(entry, replace(sighting, handed=False) if is_program else sighting, uses_torch, callers)
+            handed = (sighting.handed or takes_tensors) and not is_program
+            finding = _in_scope(entry, replace(sighting, handed=handed), uses_torch, callers)
             if isinstance(finding, DefaultStreamWork):
                 work.setdefault(_cause(finding), []).append(finding)
             elif finding and not (path.endswith(HEADER_SUFFIXES) and callers.may_bind(finding.library)):

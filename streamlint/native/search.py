@@ -9,10 +9,10 @@ _WORK = tuple(
     re.compile(pattern)
     for pattern in (
         r"<< ?<",
-        r"Mem(?:cpy\w*Async|set)",
+        r"Mem(?:cpy\w{0,20}Async|set)",
         r"Launch(?:Kernel|Cooperative|(?<=GraphLaunch))",
-        r"cu(?:b\s*::\s*Device|b;|(?:blas|dnn|fft|sparse|solver|rand)[A-Z]\w*\b(?<!_t))",
-        r"hip(?:blas|dnn|fft|sparse|solver|rand)[A-Z]\w*\b(?<!_t)",
+        r"cu(?:b\s*::\s*Device|b;|(?:blas|dnn|fft|sparse|solver|rand)[A-Z]\w{0,80}\b(?<!_t))",
+        r"hip(?:blas|dnn|fft|sparse|solver|rand)[A-Z]\w{0,80}\b(?<!_t)",
         r"rocblas_",
         rf"thrust\s*::\s*(?:{THRUST_ALGORITHM.pattern})\b",
         r"setCurrent(?:CUDA|HIP)Stream",
@@ -41,5 +41,5 @@ def launching_names(text: str) -> set[str]:
     """More than the names of the text's functions and macros through which a caller may launch work."""
     if does_work(text):
         return called_names(text)
-    heads = (text[max(0, match.start() - 3000) : match.start()] for match in _STREAM_PARAMETER.finditer(text))
-    return {name for head in heads for name in called_names(head[max(map(head.rfind, ";{}")) + 1 :])}
+    heads = filter(_STREAM_PARAMETER.search, re.split("[;{}]", text))
+    return {name for head in heads for name in called_names(head)}

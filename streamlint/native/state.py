@@ -60,6 +60,11 @@ class State:
     def copy(self) -> State:
         return replace(self, locals=dict(self.locals), kept=dict(self.kept), bindings=dict(self.bindings))
 
+    @property
+    def weight(self) -> int:
+        """What it costs to copy or search, in analysis steps."""
+        return (len(self.locals) + len(self.kept) + len(self.bindings)) // 2 + len(self.in_flight) // 20
+
     def signature(self) -> tuple[object, ...]:
         """All but the local variables."""
         facts = (self.current, self.guards, self.switch, self.drained, self.knows_default, self.in_flight)

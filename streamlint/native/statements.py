@@ -104,6 +104,7 @@ class Interpreter(Calls):
         while rest is not None and rest.type == "if_statement":
             test, tested, condition = self._test(rest.child_by_field_name("condition"))
             run.state.knows_default |= any(map(is_default, tested))
+            self.program.step(run.state.weight)
             other = run.state.copy()
             other.assume((condition[0], not condition[1]))
             run.state.assume(condition)
@@ -307,7 +308,7 @@ class Interpreter(Calls):
         nodes = [each.named_children[0] if each.type == "parameter_declaration" else each for each in nodes]
         arguments = [self.argument(each) for each in nodes]
         values = [argument.value for argument in arguments]
-        class_name = self._path(type_node)[-1] if type_node else ""
+        class_name = self.path(type_node)[-1] if type_node else ""
         if self.program.restores_on_exit(type_words) or any(map(tables.STREAM_GUARD.fullmatch, type_words)):
             streams.enter_guard(run, values[0] if values else None, name)
             return None

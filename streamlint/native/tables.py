@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 TORCH_HEADER = re.compile(r"(?:torch|ATen|c10|THC|caffe2)/")
 TORCH_INCLUDE = re.compile(r"^[ \t]*#[ \t]*include[ \t]*[<\"]" + TORCH_HEADER.pattern, re.MULTILINE)
+TENSOR_ABI_WORDS = frozenset({"tvm", "ffi", "TensorView"})
+"""Kernels written for TVM FFI take torch's tensors without including torch."""
 TORCH_MACRO_PREFIXES = ("TORCH_CHECK", "TORCH_LIBRARY", "AT_DISPATCH_", "C10_CUDA_")
 TORCH_NAMESPACES = frozenset({"at", "torch", "c10"})
 FOREIGN_HEADER = re.compile(r"(?:torch|ATen|c10|THC|caffe2|cub|thrust|cuda|cutlass|cute|hip|pybind11|boost|sys)/")

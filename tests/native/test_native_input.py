@@ -50,11 +50,14 @@ def test_a_call_tree_that_doubles_at_each_level_is_analysed():
         ("void f() {" + "{" * 5000 + LAUNCH + "}" * 5001, "nested too deeply"),
         (LAUNCH + " " * 4_000_000, "larger than 4,000,000 bytes"),
         ("".join(f"#define M{n + 1} M{n} M{n}\n" for n in range(60)) + "M60 " + LAUNCH, "macros expand"),
+        ("#if A\n" * 200 + LAUNCH, "nested more than 100 deep"),
+        ("void f(float* p) {" + LAUNCH * 1000 + "}", "steps"),
     ],
-    ids=["nesting", "size", "macros"],
+    ids=["nesting", "size", "macros", "conditionals", "steps"],
 )
 def test_limits_are_reported(source, cause, monkeypatch):
     monkeypatch.setattr("streamlint.native.macros.MAX_EXPANDED_TOKENS", 10_000)
+    monkeypatch.setattr("streamlint.native.program.MAX_STEPS", 10_000)
     [found] = lint(TORCH + source)
     assert found.code == "STL903"
     assert cause in found.message
