@@ -44,5 +44,8 @@ LIKE_KEEPING = re.compile(
     r"append|add|put|push|save|store|stash|keep|hold|retain|regist|cache|set|insert|submit|queue|track|record|defer",
     re.IGNORECASE,
 )
+CALLED_BY_PYTHON = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ __setitem__")
+# An argument with such a name outlives the call.
+LIKE_LONG_LIVED = re.compile(r"buf|pool|param|state|static|dst|dest|out")
 # A method with such a name ends an object's use, so nobody calls it between two steps.
 LIKE_SHUTDOWN = re.compile(r"close|shutdown|destroy|__del__|stop|clean|tear_?down|terminate|reset|clear", re.IGNORECASE)

@@ -1,0 +1,188 @@
+"""Notices when the last reference to a tensor goes, for the few tensors that another stream has used."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from streamlint.analysis import stdlib
+from streamlint.analysis.frames import Frame, Site
+from streamlint.analysis.logic import Guard
+from streamlint.analysis.machine import Machine
+from streamlint.analysis.trace import Access, Birth, Lane, LaneKind, Place, Reallocation, Release, Storage
+from streamlint.analysis.values import (
+    Choice,
+    Class,
+    Cursor,
+    Function,
+    Mapping,
+    Method,
+    Partial,
+    Sequence,
+    Suspended,
+    Symbol,
+    Value,
+    Zip,
+)
+
+MAX_WATCHES = 40
+MAX_SEARCH_EFFORT = 150_000
+
+
+@dataclass(slots=True)
+class Watch:
+    paths: Guard
+    """Where it was used on another stream and has not been released."""
+    holder: tuple[dict[Hashable, Value], Hashable, Value, Frame] | None = None
+    """The variable that last held it directly, which is the first place to look."""
+
+
+def watch(m: Machine, access: Access) -> None:
+    storage, origin = access.storage, access.storage.origin
+    if storage.is_persistent or storage.place is Place.HOST or access.lane.kind is LaneKind.COLLECTIVE:
+        return
+    if origin.birth is Birth.STANDING or all(lane is access.lane for _, lane in origin.lanes):
+        return
+    known = m.watches.get(storage)
+    if known is not None:
+        known.paths = m.logic.either(known.paths, access.guard)
+    elif len(m.watches) < MAX_WATCHES:
+        m.watches[storage] = Watch(access.guard)
+    m.references_dropped = True
+
+
+def reallocate(m: Machine, storage: Storage, site: Site) -> None:
+    """Resizing gives a storage a new block, from the current stream."""
+    m.emit(Reallocation(m.tick(), m.live, site, m.turn, storage, m.origin(Birth.EMPTY, site)))
+
+
+def end_of(frame: Frame) -> Site:
+    assert frame.function is not None
+    last = frame.function.code.body[-1]
+    return Site(frame, last, last)
+
+
+def release(m: Machine, storage: Storage, site: Site, guard: Guard, *, by_caller: bool = False) -> None:
+    m.emit(Release(m.tick(), guard, site, m.turn, storage, by_caller))
+    known = m.watches.get(storage)
+    if known is not None:
+        known.paths = m.logic.without(known.paths, guard)
+        if not known.paths:
+            del m.watches[storage]
+
+
+def release_unreachable(m: Machine, site: Site, *, by_caller: bool = False) -> None:
+    m.references_dropped = False
+    if m.muted or m.search_effort > MAX_SEARCH_EFFORT:
+        return
+    wanted = {}
+    for storage, known in list(m.watches.items()):
+        if storage.is_persistent:
+            del m.watches[storage]
+        elif (paths := m.logic.both(known.paths, m.live)) and not _is_still_held(m, known):
+            wanted[storage] = paths
+    for paths in dict.fromkeys(wanted.values()):
+        for storage in _unreachable(m, {storage for storage in wanted if wanted[storage] == paths}, paths):
+            release(m, storage, site, paths, by_caller=by_caller)
+
+
+def promised_lanes(m: Machine, result: Value) -> set[Lane]:
+    """The streams that are in the result, or that recorded an event in this call which is still referred to."""
+    lanes = {symbol.lane for _, symbol in stdlib.leaves(m, [result], into_objects=True) if symbol.lane}
+    pending: list[object] = [result, m.root, *m.module_frames.values()]
+    seen = set()
+    while pending and len(seen) < MAX_SEARCH_EFFORT:
+        holder = pending.pop()
+        if id(holder) not in seen:
+            seen.add(id(holder))
+            if isinstance(holder, Symbol) and holder.marks:
+                lanes.update(mark.source for mark in holder.marks if mark.turn is m.turn)
+            pending.extend(_referents(m, holder, m.live))
+    return lanes
+
+
+def _is_still_held(m: Machine, known: Watch) -> bool:
+    if known.holder is None:
+        return False
+    cells, key, value, frame = known.holder
+    return cells.get(key) is value and frame in m.frames
+
+
+def _unreachable(m: Machine, wanted: set[Storage], paths: Guard) -> list[Storage]:
+    """Those of `wanted` that nothing refers to on any of `paths`."""
+    missing = set(wanted)
+    pending: deque[Any] = deque()
+    for frame in (*reversed(m.frames), *m.module_frames.values()):
+        for name, value in frame.variables.items():
+            if isinstance(value, Symbol) and value.storage in missing and value.storage is not None:
+                m.watches[value.storage].holder = frame.variables, name, value, frame
+        pending.append(frame)
+    pending.extend(callback.callee for callback in m.callbacks)
+    seen = set()
+    while pending and missing:
+        holder = pending.popleft()
+        if id(holder) in seen:
+            continue
+        seen.add(id(holder))
+        if isinstance(holder, Symbol) and holder.storage is not None:
+            missing.discard(holder.storage)
+            if holder.storage.is_persistent and holder.cells:
+                _keep_parts(m, holder, paths)
+        pending.extend(_referents(m, holder, paths))
+    m.search_effort += len(seen)
+    return [storage for storage in m.watches if storage in missing and not _is_kept_out_of_view(storage)]
+
+
+def _keep_parts(m: Machine, holder: Symbol, paths: Guard) -> None:
+    for part in _referents(m, holder, paths):
+        if isinstance(part, Symbol) and part.storage is not None and part.parent is not holder:
+            part.storage.is_persistent = True
+
+
+def _is_kept_out_of_view(storage: Storage | None) -> bool:
+    while storage is not None and not storage.is_persistent:
+        storage = None if storage.is_gradient else storage.container
+    return storage is not None
+
+
+def _referents(m: Machine, holder: object, paths: Guard) -> Iterator[object]:
+    both = m.logic.both
+    if isinstance(holder, Symbol):
+        yield from holder.cells.values()
+        yield holder.contents
+        if holder.origin.birth is Birth.RETURNED:
+            yield holder.parent
+    elif isinstance(holder, (Choice, Sequence)):
+        options = holder.options if isinstance(holder, Choice) else holder.entries
+        yield from (value for guard, value in options if both(guard, paths))
+        yield getattr(holder, "rest", None)
+    elif isinstance(holder, Mapping):
+        yield from holder.cells.values()
+        yield from holder.keys.values()
+        yield holder.rest
+    elif isinstance(holder, Frame):
+        yield from holder.variables.values()
+        yield from holder.temporaries
+        yield from (value for _, value in holder.results)
+    elif isinstance(holder, Function):
+        yield from holder.defaults.values()
+        yield from holder.cached.values()
+        if holder.enclosing is not None:
+            used = m.program.words(holder.module, holder.node)
+            yield from (value for name, value in holder.enclosing.variables.items() if name in used)
+    elif isinstance(holder, Partial):
+        yield holder.callee
+        yield from holder.args
+        yield from holder.kwargs.values()
+    elif isinstance(holder, Class):
+        yield from holder.cells.values()
+    elif isinstance(holder, Suspended):
+        yield from holder.variables.values()
+    elif isinstance(holder, Zip):
+        yield from holder.parts
+    elif isinstance(holder, Cursor):
+        yield holder.source
+    elif isinstance(holder, Method):
+        yield holder.receiver

@@ -1,0 +1,93 @@
+"""Path conditions, as binary decision diagrams.
+
+A guard is an int: twice a node's number, plus one if negated. Equal conditions are equal ints, negation is `^ 1`,
+and FALSE is 0, so `if guard:` asks whether some path satisfies it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+
+Guard = int
+FALSE: Guard = 0
+TRUE: Guard = 1
+MAX_CONJUNCTIONS = 400_000
+
+
+class TooComplexError(Exception):
+    """The conditions of one entry point outgrew their budget."""
+
+
+class Logic:
+    def __init__(self) -> None:
+        # Newer atoms sit nearer the root, so entering a branch costs one node.
+        self._nodes: list[tuple[int, Guard, Guard]] = [(0, FALSE, FALSE)]
+        self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
+        self._conjunctions: dict[tuple[Guard, Guard], Guard] = {}
+        self._atoms: dict[Hashable, Guard] = {}
+        self._atom_count = 0
+
+    @property
+    def effort(self) -> int:
+        return len(self._conjunctions)
+
+    def fresh(self) -> Guard:
+        self._atom_count += 1
+        return self._node(self._atom_count, TRUE, FALSE)
+
+    def atom(self, key: Hashable) -> Guard:
+        """The same key always gives the same condition, so a flag tested twice agrees with itself."""
+        guard = self._atoms.get(key)
+        if guard is None:
+            guard = self._atoms[key] = self.fresh()
+        return guard
+
+    def both(self, a: Guard, b: Guard) -> Guard:
+        if a > b:
+            a, b = b, a
+        if a < 2:
+            return b if a else FALSE
+        if a == b:
+            return a
+        if a ^ 1 == b:
+            return FALSE
+        known = self._conjunctions.get((a, b))
+        if known is not None:
+            return known
+        if len(self._conjunctions) > MAX_CONJUNCTIONS:
+            raise TooComplexError
+        atom_a, high_a, low_a = self._nodes[a >> 1]
+        atom_b, high_b, low_b = self._nodes[b >> 1]
+        flip_a, flip_b = a & 1, b & 1
+        if atom_a > atom_b:
+            result = self._node(atom_a, self.both(high_a ^ flip_a, b), self.both(low_a ^ flip_a, b))
+        elif atom_b > atom_a:
+            result = self._node(atom_b, self.both(a, high_b ^ flip_b), self.both(a, low_b ^ flip_b))
+        else:
+            high = self.both(high_a ^ flip_a, high_b ^ flip_b)
+            result = self._node(atom_a, high, self.both(low_a ^ flip_a, low_b ^ flip_b))
+        self._conjunctions[a, b] = result
+        return result
+
+    def either(self, a: Guard, b: Guard) -> Guard:
+        return self.both(a ^ 1, b ^ 1) ^ 1
+
+    def without(self, a: Guard, b: Guard) -> Guard:
+        return self.both(a, b ^ 1)
+
+    def any_of(self, guards: Iterable[Guard]) -> Guard:
+        result = FALSE
+        for guard in guards:
+            result = self.either(result, guard)
+        return result
+
+    def _node(self, atom: int, high: Guard, low: Guard) -> Guard:
+        if high == low:
+            return high
+        flip = low & 1
+        node = (atom, high ^ flip, low ^ flip)
+        guard = self._unique.get(node)
+        if guard is None:
+            guard = self._unique[node] = len(self._nodes) * 2
+            self._nodes.append(node)
+        return guard ^ flip

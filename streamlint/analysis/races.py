@@ -1,0 +1,215 @@
+"""Finds pairs of accesses that nothing orders."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from streamlint.analysis import regions
+from streamlint.analysis.doubt import Doubt, is_tensor
+from streamlint.analysis.hazards import Futility, Race
+from streamlint.analysis.logic import TRUE
+from streamlint.analysis.ordering import Ordering
+from streamlint.analysis.trace import (
+    HOST,
+    Access,
+    Birth,
+    Edge,
+    EmptyWait,
+    Lane,
+    LaneKind,
+    Origin,
+    Place,
+    Protect,
+    Storage,
+    Trace,
+    Turn,
+    Via,
+)
+from streamlint.models import tensors
+
+MAX_HISTORY = 24
+MAX_RACES = 50
+
+
+class RaceFinder:
+    def __init__(self, trace: Trace, ordering: Ordering, doubt: Doubt) -> None:
+        self.trace = trace
+        self.ordering = ordering
+        self.doubt = doubt
+        self.logic = ordering.logic
+        self.history: dict[Storage, list[Access]] = {}
+        self.suspect_waits: dict[Turn, list[Edge | EmptyWait]] = defaultdict(list)
+        self.recorded: dict[Storage, list[Protect]] = defaultdict(list)
+        for event in trace.events:
+            if isinstance(event, Protect):
+                self.recorded[event.storage].append(event)
+        self.symbolic = tuple(lane for lane in trace.lanes if lane.kind is LaneKind.SYMBOLIC)
+
+    def find(self) -> Iterator[Race]:
+        count = 0
+        for event in self.trace.events:
+            if isinstance(event, Edge):
+                self.ordering.add(event)
+                if not event.is_doubt and (
+                    event.source is event.target or LaneKind.DEFAULT in (event.source.kind, event.target.kind)
+                ):
+                    self.suspect_waits[event.turn].append(event)
+            elif isinstance(event, EmptyWait):
+                self.suspect_waits[event.turn].append(event)
+            elif isinstance(event, Access) and count < MAX_RACES:
+                race = self._check(event)
+                if race is not None:
+                    count += 1
+                    yield race
+                    # Carry on as if the missing wait were there, so that one cause gives one report.
+                    self.ordering.add(
+                        Edge(event.index - 1, TRUE, event.site, event.turn, race.first.lane, event.lane, True)
+                    )
+
+    def _check(self, access: Access) -> Race | None:
+        storage = access.storage
+        history = self.history.get(storage)
+        if history is None:
+            history = self.history[storage] = _births(storage, storage.origin)
+        race = None
+        if access.lane.kind is not LaneKind.COLLECTIVE and any(earlier.lane is not access.lane for earlier in history):
+            # A stale read explains more than an overwritten one, so writes come first.
+            candidates = sorted(history, key=lambda earlier: (not earlier.writes, -earlier.index))
+            race = next(filter(None, (self._race(earlier, access) for earlier in candidates)), None)
+        if race is None and access.lane.is_side and storage.origin.turn is not access.turn:
+            race = self._race_with_unseen_writer(access)
+        if access.lane is not HOST:
+            same = (access.lane, access.writes, access.region, access.guard)
+            history[:] = [a for a in history[-MAX_HISTORY:] if (a.lane, a.writes, a.region, a.guard) != same]
+            history.append(access)
+        return race
+
+    def _race(self, first: Access, second: Access) -> Race | None:
+        if first.lane is second.lane or not (first.writes or second.writes) or not self._may_conflict(first, second):
+            return None
+        is_presumed = (
+            first.via is Via.BIRTH and first.storage.origin.birth is not Birth.COMPUTED and _is_presumed(first)
+        )
+        paths = self.doubt.directly(self.logic.both(first.guard, second.guard), first.turn, second.turn)
+        if not paths or not self._is_unordered(first, second, paths, is_presumed):
+            return None
+        race = self._explained(Race(first, second), paths)
+        if race.futility is None and not self._is_credible(first, second, is_presumed):
+            return None
+        caller_acts = first.turn is not second.turn or second.via is Via.CALLER or is_presumed
+        if (
+            caller_acts
+            and race.futility is None
+            and self.doubt.caller_may_order(first.lane, second.lane, first.turn, second.turn)
+        ):
+            return None
+        return race
+
+    def _may_conflict(self, first: Access, second: Access) -> bool:
+        if self.ordering.may_be_same(first.lane, second.lane) or not regions.overlap(first.region, second.region):
+            return False
+        if first.lane.kind is LaneKind.COLLECTIVE:
+            return second.via not in (Via.COLLECTIVE, Via.CALLER)
+        if second.via is Via.CALLER and first.turn is second.turn and first.lane in second.turn.promised:
+            return False
+        return not (first.storage.place is Place.UNKNOWN and first.storage.may_be_host)
+
+    def _is_unordered(self, first: Access, second: Access, paths: int, is_presumed: bool) -> bool:
+        sources: tuple[Lane, ...] = (first.lane,)
+        if is_presumed:
+            # The caller may have been running on any stream that it names.
+            sources += tuple(lane for lane in self.symbolic if not self.ordering.may_be_same(lane, second.lane))
+        turn = None if is_presumed else first.turn
+        return self.doubt.is_unordered(
+            paths, self.ordering.ordered(sources, first.index, turn, second.lane, second.index, paths)
+        )
+
+    def _is_credible(self, first: Access, second: Access, is_presumed: bool) -> bool:
+        storage = first.storage
+        if not is_tensor(storage):
+            return False
+        if first.via is not Via.BIRTH:
+            return True
+        if storage.origin.birth is Birth.RETURNED and not storage.origin.sources and first.lane.is_side:
+            return False
+        is_long_lived = storage.is_attribute and tensors.LIKE_A_WEIGHT.search(storage.name)
+        return not (is_presumed and is_long_lived)
+
+    def _race_with_unseen_writer(self, access: Access) -> Race | None:
+        """Long-lived data is usually at rest. It is not if the author tried to wait for it, or records it."""
+        storage, turn = access.storage, access.turn
+        is_lent = any(p.turn is turn and p.lane is access.lane for p in self.recorded.get(storage, ()))
+        if not self.suspect_waits[turn] and not is_lent:
+            return None
+        if (
+            storage.place is Place.HOST
+            or not is_tensor(storage)
+            or any(lane.is_side for _, lane in storage.origin.lanes)
+        ):
+            return None
+        origin = Origin(Birth.STANDING, turn.start, turn.guard, [(TRUE, self.ordering.entry)], access.site, turn)
+        first = _births(storage, origin, is_wanted=True)[0]
+        if self.ordering.may_be_same(first.lane, access.lane) or not self._is_unordered(
+            first, access, access.guard, True
+        ):
+            return None
+        race = self._explained(Race(first, access), access.guard)
+        is_reported = race.futility is not None or (
+            is_lent and not self.doubt.caller_may_order(first.lane, access.lane, turn)
+        )
+        return race if is_reported else None
+
+    def _explained(self, race: Race, paths: int) -> Race:
+        """Finds the wait that was meant to order the two, if there is one."""
+        first, second = race.first, race.second
+        for wait in self.suspect_waits[second.turn]:
+            if not self.logic.both(wait.guard, paths):
+                continue
+            if isinstance(wait, EmptyWait):
+                if wait.target is second.lane and any(
+                    m.source is first.lane and m.turn is wait.turn and m.index < second.index for m in wait.marks
+                ):
+                    race.futile_wait, race.futility = wait, Futility.NOT_YET_RECORDED
+            elif wait.index < first.index:
+                continue
+            elif wait.source is wait.target:
+                if wait.source.is_side and wait.source in (first.lane, second.lane):
+                    race.futile_wait, race.futility = wait, Futility.ON_ITSELF
+            elif (
+                self.ordering.canonical(wait.source) is wait.source
+                and self.ordering.canonical(wait.target) is wait.target
+            ):
+                ends = (wait.source.kind, wait.target), (wait.source, wait.target.kind)
+                is_fork = ends[0] == (LaneKind.DEFAULT, second.lane) and first.lane is self.ordering.entry
+                is_join = ends[1] == (first.lane, LaneKind.DEFAULT) and second.lane is self.ordering.entry
+                if is_fork or is_join:
+                    race.futile_wait, race.futility = wait, Futility.DEFAULT_STREAM
+        return race
+
+
+def _is_presumed(birth: Access) -> bool:
+    origin = birth.storage.origin
+    return origin.birth is Birth.GIVEN or (origin.birth is Birth.RETURNED and not origin.sources)
+
+
+def _births(storage: Storage, origin: Origin, *, is_wanted: bool = False) -> list[Access]:
+    """The write that made a tensor. A fresh `empty()` counts: its block may still be in use on that stream."""
+    if origin.site is None or storage.place is Place.HOST or (origin.birth is Birth.STANDING and not is_wanted):
+        return []
+    return [
+        Access(
+            origin.index,
+            origin.guard if guard == TRUE or len(origin.lanes) == 1 else guard,
+            origin.site,
+            origin.turn,
+            lane,
+            storage,
+            (),
+            True,
+            Via.BIRTH,
+            origin.block,
+            None,
+        )
+        for guard, lane in origin.lanes
+    ]

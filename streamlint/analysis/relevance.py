@@ -1,0 +1,150 @@
+"""Picks, from text alone, the definitions of the linted file that are worth running."""
+
+from __future__ import annotations
+
+import re
+
+from streamlint.analysis.program import Program, without_prose, words_in
+from streamlint.frontend import ir
+from streamlint.models import python
+
+SMALL_FILE = 12_000
+CALLER_LEVELS = 3
+_OWN_MEMBER = re.compile(r"\b(?:self|cls|ctx|super\(\))\.(\w+)")
+_BARE_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_STORED = re.compile(
+    r"\bself\.(\w+)(?:\s*(?::[^=\n]+)?[-+|]?=(?!=)|\[[^\n]*\]\s*=(?!=)|\.(?:app|ext|add|put|upd|set|ins))"
+)
+
+
+class Relevance:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.module = module = program.module
+        definitions = module.body.definitions()
+        self.functions = [node for node in definitions if isinstance(node, ir.FunctionDef)]
+        self.classes = [node for node in definitions if isinstance(node, ir.ClassDef)]
+        self.is_small = len(module.source.text) < SMALL_FILE
+        self._members: dict[ir.Node, frozenset[str]] = {}
+        self._names: dict[ir.Node, frozenset[str]] = {}
+        loose = without_prose(module.body.loose_text())
+        self._loose_calls = frozenset(re.findall(r"(?<![\w.])(\w+)\(", loose))
+        self._aliases = program.stream_aliases(loose)
+        self.anchors: list[ir.FunctionDef] = [node for node in self.functions if self._is_anchor(node)]
+        """The functions and methods that themselves switch streams or start asynchronous work."""
+        self.methods: dict[ir.ClassDef, list[ir.FunctionDef]] = {}
+        for cls in self.classes:
+            if self._is_anchor(cls):
+                self.classes += [node for node in cls.body.definitions() if isinstance(node, ir.ClassDef)]
+                self.anchors += [node for node in self._methods_of(cls) if self._is_anchor(node)]
+        program.relevant.update(self.anchors)
+        self._add_callers()
+        self.runs_module_body = (
+            program.starts_hazards(_without_imports(loose))
+            or bool(self._loose_calls & self._relevant_names() or self._loose_calls & self._aliases)
+            or any(re.search(rf"\b{alias}\.", loose) for alias in self._aliases)
+        )
+
+    def _methods_of(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
+        if cls not in self.methods:
+            self.methods[cls] = [node for node in cls.body.definitions() if isinstance(node, ir.FunctionDef)]
+        return self.methods[cls]
+
+    def _is_anchor(self, node: ir.Node) -> bool:
+        raw = self.module.source.text[node.start : node.end]
+        if not self.program.starts_hazards(raw) and not any(alias in raw for alias in self._aliases):
+            return False
+        text = self.program.code_text(self.module, node)
+        return self.program.starts_hazards(text) or bool(self._aliases and self._aliases & words_in(text))
+
+    def members(self, node: ir.Node) -> frozenset[str]:
+        """The attributes of its own object that a method mentions."""
+        if node not in self._members:
+            self._members[node] = frozenset(_OWN_MEMBER.findall(self.module.source.text, node.start, node.end))
+        return self._members[node]
+
+    def names(self, node: ir.Node) -> frozenset[str]:
+        if node not in self._names:
+            self._names[node] = frozenset(_BARE_NAME.findall(self.program.code_text(self.module, node)))
+        return self._names[node]
+
+    def stored(self, node: ir.Node) -> set[str]:
+        return set(_STORED.findall(self.module.source.text, node.start, node.end))
+
+    def _relevant_names(self) -> set[str]:
+        relevant = self.program.relevant
+        names = {node.name for node in self.functions if node in relevant}
+        return names | {cls.name for cls, methods in self.methods.items() if relevant.intersection(methods)}
+
+    def _mentions(self, node: ir.Node, names: set[str]) -> bool:
+        text = self.module.source.text
+        return any(text.find(name, node.start, node.end) >= 0 for name in names) and bool(self.names(node) & names)
+
+    def _add_callers(self) -> None:
+        relevant = self.program.relevant
+        for level in range(CALLER_LEVELS + 3 * self.is_small):
+            names = self._relevant_names()
+            if not self.is_small:
+                # In a large file, the users of a layer or of a user add time, but seldom evidence.
+                names -= {cls.name for cls, methods in self.methods.items() if level or _is_layer(methods)}
+            added = [node for node in self.functions if node not in relevant and self._mentions(node, names)]
+            for cls in self.classes:
+                if cls in self.methods or self._mentions(cls, names):
+                    methods = self._methods_of(cls)
+                    own = {node.name for node in methods if node in relevant}
+                    added += [
+                        node
+                        for node in methods
+                        if node not in relevant
+                        and (self.members(node) & own or self._mentions(node, names - {cls.name}))
+                    ]
+            relevant.update(added)
+
+    def is_called(self, function: ir.FunctionDef, cls: ir.ClassDef | None = None) -> bool:
+        """Whether other relevant code of the file refers to a function or method."""
+        relevant = self.program.relevant
+        if cls is not None:
+            return any(
+                node is not function and node in relevant and function.name in self.members(node)
+                for node in self.methods[cls]
+            )
+        others = [*self.functions, *(node for methods in self.methods.values() for node in methods)]
+        return any(node is not function and node in relevant and function.name in self.names(node) for node in others)
+
+    def entry_methods(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
+        """What a caller would call: the relevant methods that no other leads to, and those that share their data."""
+        methods, relevant = self.methods[cls], self.program.relevant
+        names = {node.name for node in methods}
+        shared = (
+            set().union(*(self.members(node) for node in methods if node in relevant and node.name != "__init__"))
+            - names
+        )
+        launchers = {
+            name for node in methods if node in self.anchors and node.name != "__init__" for name in self.members(node)
+        } - names
+        is_small = cls.end - cls.start < SMALL_FILE
+        chosen = []
+        for node in methods:
+            if node in relevant:
+                # A public method is called from outside too, unless it only serves the others.
+                is_entry = not self.is_called(node, cls)
+            else:
+                is_used = any(other is not node and node.name in self.members(other) for other in methods)
+                is_public = not node.name.startswith("_") or node.name in python.CALLED_BY_PYTHON
+                shares = self.members(node) & (shared if is_small else launchers)
+                is_brief = len(self.program.code_text(self.module, node)) < (4000 if is_small else 700)
+                is_entry = is_public and is_brief and (self.is_small or (not is_used and bool(shares)))
+            if is_entry or (
+                self.program.may_order(self.module, node) and not node.name.startswith("_") and node not in self.anchors
+            ):
+                chosen.append(node)
+        return chosen
+
+
+def _is_layer(methods: list[ir.FunctionDef]) -> bool:
+    names = {node.name for node in methods}
+    return "forward" in names and "backward" not in names
+
+
+def _without_imports(text: str) -> str:
+    return re.sub(r"(?m)^\s*(?:from\s+\S+\s+)?import\s+(?:\([^)]*\)|.*)|(['\"]).*?\1", "", text)

@@ -1,0 +1,1 @@
+"""What the Python rules have in common: wording, edits, timelines and evidence."""

@@ -1,0 +1,50 @@
+"""The private `torch._C._cuda_setStream` is called.
+
+## Why it matters
+Its signature has changed between torch releases, and it restores nothing. The public calls do the same job on
+every release. torch's own modules may use it.
+
+## Example
+```diff
+ import torch
+
+ def start_on_own_stream():
+     stream = torch.cuda.Stream()
+-    torch._C._cuda_setStream(stream._cdata)
++    torch.cuda.set_stream(stream)
+```
+"""
+
+from collections.abc import Iterator
+
+from streamlint.analysis.driver import Findings
+from streamlint.analysis.frames import Site
+from streamlint.analysis.hazards import Fault
+from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.frontend import ir
+from streamlint.rules.shared import edits
+from streamlint.rules.shared.wording import state_diagnostic, with_faults
+
+
+def check(findings: Findings) -> Iterator[Diagnostic]:
+    for hazard in with_faults(findings, Fault.PRIVATE_SETTER):
+        yield state_diagnostic(
+            findings,
+            hazard,
+            "STL101",
+            "`torch._C._cuda_setStream` is private, and its signature changes between releases",
+            "raw stream setter",
+            fix=_fix(findings, hazard.site),
+        )
+
+
+def _fix(findings: Findings, site: Site) -> Fix:
+    advice = "use the public setter, or a `with torch.cuda.stream(...)` block"
+    call, module = site.node, edits.device_module(site)
+    arguments = [*call.args, *(value for _, value in call.keywords)] if isinstance(call, ir.Call) else []
+    # Only when every argument is an attribute of one stream is the public call the very same.
+    owners = {Site(site.frame, node.value, None).text if isinstance(node, ir.Attr) else "" for node in arguments}
+    if len(owners) != 1 or "" in owners or module is None or site.module is not findings.module:
+        return Fix(advice, "torch.cuda.set_stream(stream)")
+    text = f"{module}.set_stream({owners.pop()})"
+    return Fix(advice, text, edits.replace(site.module, call.start, call.end, text), safe=True)

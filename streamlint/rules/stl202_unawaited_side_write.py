@@ -1,0 +1,36 @@
+"""A side stream's result is used on another stream before it is ready.
+
+## Why it matters
+Leaving a stream block waits for nothing, so the reader can see stale memory. `.item()` and `.cpu()` do not help:
+they wait for the current stream only. What a function returns or yields counts as read by its caller, unless the
+caller is left an event or another method to wait with.
+
+## Example
+```diff
+ import torch
+
+ def total_loss(losses, side):
+     main = torch.cuda.current_stream()
+     side.wait_stream(main)
+     with torch.cuda.stream(side):
+         total = losses.sum()
++    main.wait_stream(side)
+     return total.item()
+```
+"""
+
+from collections.abc import Iterator
+
+from streamlint.analysis.driver import Findings
+from streamlint.diagnostics import Diagnostic
+from streamlint.rules.shared import races
+from streamlint.rules.shared.wording import stream_name
+
+
+def check(findings: Findings) -> Iterator[Diagnostic]:
+    for race in races.of_kind(findings, races.Kind.MISSING_JOIN):
+        second = race.second
+        message = f"{races.name_of(race)} may be {'overwritten' if second.writes else 'read'} before {stream_name(race.first.lane)} writes it"
+        blocking = next((name for name in ("item", "cpu", "tolist") if second.site.text.endswith(f".{name}()")), None)
+        note = f"`.{blocking}()` waits only for the current stream" if blocking else ""
+        yield races.diagnostic(findings, race, "STL202", message, note)

@@ -1,0 +1,29 @@
+"""The host reads the result of a non-blocking download before it has arrived.
+
+## Why it matters
+A non-blocking copy into pinned memory returns at once, and the result of `.to("cpu", non_blocking=True)` is
+pinned. Only a host synchronisation makes it safe to read. `wait_stream` and `event.wait()` order streams, not the host.
+
+## Example
+```diff
+ import torch
+
+ def lengths_of(offsets):
+     on_host = offsets.diff().to("cpu", non_blocking=True)
++    torch.cuda.current_stream().synchronize()
+     return on_host.tolist()
+```
+"""
+
+from collections.abc import Iterator
+
+from streamlint.analysis.driver import Findings
+from streamlint.diagnostics import Diagnostic
+from streamlint.rules.shared import races
+
+
+def check(findings: Findings) -> Iterator[Diagnostic]:
+    for race in races.of_kind(findings, races.Kind.EARLY_HOST_READ):
+        verb = "overwrite" if race.second.writes else "read"
+        message = f"the host may {verb} {races.name_of(race)} before its non-blocking download has finished"
+        yield races.diagnostic(findings, race, "STL204", message, "a wait between streams does not hold the host back")

@@ -1,0 +1,34 @@
+"""A tensor of an `async_op=True` collective is used before `work.wait()`.
+
+## Why it matters
+The collective runs on a stream of the backend's. Until `wait()` joins that stream, its output is incomplete and
+its input is still being read.
+
+## Example
+```diff
+ import torch.distributed as dist
+
+ def average(gradient):
+     work = dist.all_reduce(gradient, async_op=True)
++    work.wait()
+     gradient.div_(dist.get_world_size())
+-    work.wait()
+```
+"""
+
+from collections.abc import Iterator
+
+from streamlint.analysis.driver import Findings
+from streamlint.diagnostics import Diagnostic
+from streamlint.rules.shared import races
+
+
+def check(findings: Findings) -> Iterator[Diagnostic]:
+    for race in races.of_kind(findings, races.Kind.UNAWAITED_COLLECTIVE):
+        verb = "overwritten" if race.second.writes else "read"
+        yield races.diagnostic(
+            findings,
+            race,
+            "STL207",
+            f"{races.name_of(race)} may be {verb} before its asynchronous collective has finished",
+        )

@@ -1,0 +1,57 @@
+"""A stream is forked during CUDA graph capture and never joined.
+
+## Why it matters
+A stream that waits on the capturing stream becomes part of the capture. It has to be joined back before the capture
+ends, or CUDA rejects the graph with `cudaErrorStreamCaptureUnjoined`. The same code runs without an error outside
+a capture, so the fault shows only where graphs are on.
+
+## Example
+```diff
+ import torch
+
+ def capture(graph, counter, side):
+     with torch.cuda.graph(graph):
+         side.wait_stream(torch.cuda.current_stream())
+         with torch.cuda.stream(side):
+             counter.add_(1)
++        torch.cuda.current_stream().wait_stream(side)
+```
+"""
+
+from collections.abc import Iterator
+
+from streamlint.analysis.driver import Findings
+from streamlint.analysis.frames import Site
+from streamlint.analysis.hazards import Fault, StateHazard
+from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.frontend import ir
+from streamlint.rules.shared import edits, waits
+from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+
+
+def check(findings: Findings) -> Iterator[Diagnostic]:
+    for hazard in with_faults(findings, Fault.UNJOINED_FORK):
+        yield state_diagnostic(
+            findings,
+            hazard,
+            "STL208",
+            f"{stream_name(hazard.lane)} is forked during graph capture and not joined before the capture ends",
+            "forked here",
+            hazard.other and label(hazard.other, "the capture starts here"),
+            note="CUDA refuses to end a capture that has unjoined work",
+            fix=_fix(findings, hazard),
+        )
+
+
+def _fix(findings: Findings, hazard: StateHazard) -> Fix:
+    advice, end = "join it before the capture ends", hazard.detail
+    fallback = Fix(advice, f"torch.cuda.current_stream().wait_stream({hazard.lane and hazard.lane.name or 'stream'})")
+    if end is None or hazard.lane is None or end.module is not findings.module:
+        return fallback
+    block = end.statement if isinstance(end.statement, ir.With) else None
+    last = Site(end.frame, block.body[-1], block.body[-1]) if block else end
+    stream, here = waits.spell_stream(hazard, last, hazard.lane), waits.current_stream(last, None)
+    if stream is None or here is None:
+        return fallback
+    line = waits.guarded(last, f"{here.text}.wait_stream({stream.text})", stream)
+    return Fix(advice, line, (edits.insert_after if block else edits.insert_before)(last, line))

@@ -1,0 +1,38 @@
+"""A cuDNN RNN runs on a side stream, on torch older than 1.3.
+
+## Why it matters
+Those releases did not bind the cuDNN handle to the current stream for RNN calls, so the kernels ran on another
+stream than their inputs and outputs. The rule fires only when the target torch version excludes every fixed release.
+
+## Example
+```diff
+ # torch: 1.2
+ import torch
+
+ reader = torch.nn.LSTM(8, 8).cuda()
+ tokens = torch.zeros(4, 1, 8).cuda()
+-with torch.cuda.stream(torch.cuda.Stream()):
+-    states, _ = reader(tokens)
++states, _ = reader(tokens)
+```
+"""
+
+from collections.abc import Iterator
+
+from streamlint.analysis.driver import Findings
+from streamlint.analysis.hazards import Fault
+from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+
+
+def check(findings: Findings) -> Iterator[Diagnostic]:
+    for hazard in with_faults(findings, Fault.RECURRENT_OP):
+        yield state_diagnostic(
+            findings,
+            hazard,
+            "STL402",
+            f"this RNN runs under {stream_name(hazard.lane)}, which torch before 1.3 ignores",
+            "cuDNN launches it on another stream",
+            hazard.other and label(hazard.other, "switched here"),
+            fix=Fix("upgrade to torch 1.3 or later, or keep the RNN on the default stream"),
+        )
