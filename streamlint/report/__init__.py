@@ -55,8 +55,10 @@ def render_statistics(diagnostics: Sequence[Diagnostic], output_format: str) -> 
     return render_counts(diagnostics, as_json=output_format == "json")
 
 
-def summary(diagnostics: Sequence[Diagnostic], *, fixed: int = 0, baselined: int = 0) -> str:
-    """The closing lines of a run, with no final line end."""
+def summary(
+    diagnostics: Sequence[Diagnostic], *, fixed: int = 0, baselined: int = 0, fix: bool = False, unsafe: bool = False
+) -> str:
+    """The closing lines of a run, with no final line end. `fix` and `unsafe` say which fixes the run has tried."""
     from streamlint.report.statistics import summarize
 
-    return summarize(diagnostics, fixed, baselined)
+    return summarize(diagnostics, fixed, baselined, fix, unsafe)

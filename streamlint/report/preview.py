@@ -9,10 +9,11 @@ from streamlint.report import wording
 from streamlint.report.document import Part
 from streamlint.report.terminal import Palette, printable_source
 
-_MOST_ROWS = 10
+_STYLES = {"+": "added", "-": "removed", "|": "frame", "": "frame"}
+_MOST_ROWS = 12
 _LONGEST_ROW = 400
 
-# The line's number or "", then "+", "-" or "" for a gap, then the text.
+# The line's number or "", then "+", "-", "|" for an unchanged line or "" for a gap, then the text.
 _Row = tuple[int | str, str, str]
 
 
@@ -22,13 +23,10 @@ def draw_fix(fix: Fix, part: Part, flagged: Span, gutter: int, palette: Palette)
     if not rows or len(rows) > _MOST_ROWS or any(len(text) > _LONGEST_ROW for _, _, text in rows):
         indent = _paste_indent(fix, rows, part.line(flagged.line))
         rows = [("", "+", indent + line) for line in wording.pasted_lines(fix.paste)]
-    drawn = []
-    for number, sign, text in rows:
-        row = f"{number:>{gutter}} {sign} {printable_source(text)}".rstrip()
-        drawn.append(
-            palette.paint("added" if sign == "+" else "removed", row) if sign else palette.paint("frame", "...")
-        )
-    return drawn
+    return [
+        palette.paint(_STYLES[sign], f"{number:>{gutter}} {sign} {printable_source(text)}".rstrip() if sign else "...")
+        for number, sign, text in rows
+    ]
 
 
 def _changes(fix: Fix, part: Part, cell: int | None) -> list[_Row]:
@@ -39,12 +37,15 @@ def _changes(fix: Fix, part: Part, cell: int | None) -> list[_Row]:
     head = min(edit.span.line for edit in fix.edits) - 1
     tail = max(len(old) - max(edit.span.end_line for edit in fix.edits), 0)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
+    changes = [change for change in SequenceMatcher(None, old, new).get_opcodes() if change[0] != "equal"]
     rows: list[_Row] = []
-    for kind, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
-        if kind != "equal":
-            rows += [("", "", "")] if rows else []
-            rows += [(head + index + 1, "-", old[index]) for index in range(old_start, old_end)]
-            rows += [("", "+", line) for line in new[new_start:new_end]]
+    for kind, old_start, old_end, new_start, new_end in changes:
+        rows += [("", "", "")] if rows else []
+        # The fix's message names one place at most, so further insertions need a line to go by.
+        if kind == "insert" and len(changes) > 1 and (above := head + old_start):
+            rows.append((above, "|", part.line(above)))
+        rows += [(head + index + 1, "-", old[index]) for index in range(old_start, old_end)]
+        rows += [("", "+", line) for line in new[new_start:new_end]]
     return rows
 
 

@@ -40,7 +40,7 @@ def render_counts(diagnostics: Sequence[Diagnostic], as_json: bool) -> str:
     )
 
 
-def summarize(diagnostics: Sequence[Diagnostic], fixed: int, baselined: int) -> str:
+def summarize(diagnostics: Sequence[Diagnostic], fixed: int, baselined: int, fix: bool, unsafe: bool) -> str:
     total = len(diagnostics) + fixed
     details = [f"{fixed} fixed, {len(diagnostics)} left"] if fixed else []
     details += [f"{baselined} more in the baseline" if total else f"{baselined} in the baseline"] if baselined else []
@@ -51,6 +51,8 @@ def summarize(diagnostics: Sequence[Diagnostic], fixed: int, baselined: int) -> 
     if verdicts:
         lines.append(f"Verdicts: {', '.join(f'{count} {name}' for name, count in sorted(verdicts.items()))}.")
     safety = Counter(diagnostic.fix.safe for diagnostic in diagnostics if diagnostic.fix and diagnostic.fix.edits)
+    if fix and (failed := safety.pop(True, 0) + (safety.pop(False, 0) if unsafe else 0)):
+        lines.append(f"{failed} must be mended by hand: the suggested fix did not pass its check, or was not written.")
     if safety[True]:
         lines.append(f"{safety[True]} can be fixed with `--fix`.")
     if safety[False]:

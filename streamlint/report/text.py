@@ -19,7 +19,7 @@ def render_concise(diagnostics: Sequence[Diagnostic], palette: Palette, timeline
         verdict = f" [{printable(wording.verdict(diagnostic.confirmation))}]" if diagnostic.confirmation else ""
         lines.append(_headline(diagnostic, palette) + verdict)
         if timeline:
-            lines += draw_timeline(diagnostic.timeline, palette)
+            lines += draw_timeline(diagnostic, palette)
     return "".join(line + "\n" for line in lines)
 
 
@@ -58,7 +58,7 @@ def _in_full(diagnostic: Diagnostic, documents: Documents, palette: Palette, tim
                 lines += _remark("see", f"{wording.position(path, mark.span)}: {mark.text}", palette)
 
     if timeline:
-        lines += draw_timeline(diagnostic.timeline, palette)
+        lines += draw_timeline(diagnostic, palette)
     for note in diagnostic.notes:
         lines += _remark("note", note, palette)
     if fix := diagnostic.fix:

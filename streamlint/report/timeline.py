@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from streamlint.diagnostics import HOST_LANE, Step
+from streamlint.diagnostics import HOST_LANE, Diagnostic, Step
 from streamlint.report.terminal import Palette, display_width, printable
 
 _NARROWEST_LANE = 8
 _LEGEND = "X the two ends of the race   o other work   +--> a wait   +..> the missing wait"
 
 
-def draw_timeline(steps: Sequence[Step], palette: Palette) -> list[str]:
+def draw_timeline(diagnostic: Diagnostic, palette: Palette) -> list[str]:
+    steps = diagnostic.timeline
     if not steps:
         return []
     names = dict.fromkeys([HOST_LANE, *(lane for step in steps for lane in (step.awaited_lane, step.lane) if lane)])
@@ -25,10 +24,16 @@ def draw_timeline(steps: Sequence[Step], palette: Palette) -> list[str]:
     for step in steps:
         missing = step.kind == "missing-wait"
         number = "" if missing or not step.line else step.line
-        row = f"{_lanes(step, columns)}   {'missing: ' if missing else ''}{printable(' '.join(step.text.split()))}"
+        text = f"missing: {_one_line_fix(diagnostic) or step.text}" if missing else step.text
+        row = f"{_lanes(step, columns)}   {printable(' '.join(text.split()))}"
         painted = palette.paint("added", row) if missing else palette.paint("problem", row) if step.racing else row
         lines.append(f"  {number:>{gutter}}  {painted}".rstrip())
     return [*lines, f"  {'':{gutter}}  {palette.paint('frame', _LEGEND)}"]
+
+
+def _one_line_fix(diagnostic: Diagnostic) -> str:
+    paste = diagnostic.fix.paste.strip() if diagnostic.fix else ""
+    return "" if "\n" in paste else paste
 
 
 def _lanes(step: Step, columns: dict[str, int]) -> str:

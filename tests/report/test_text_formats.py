@@ -3,7 +3,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from report_samples import TRAIN, finding, notebook, race, span_of
+from report_samples import TRAIN, WAIT, finding, notebook, race, span_of
 
 from streamlint.diagnostics import Confirmation, Diagnostic, Edit, Fix, Label, Span, Step
 from streamlint.report import FORMATS, render, render_statistics, summary, use_color
@@ -46,6 +46,14 @@ def test_a_fix_that_replaces_shows_what_goes():
         "...",
         "4 -     return total.item()",
         "  +     return safe(total).item()",
+    ]
+
+
+def test_each_of_several_insertions_is_shown_under_its_line():
+    edits = (Edit(Span(2, 1, 2, 1), "    save()\n"), Edit(Span(4, 1, 4, 1), "    restore()\n"))
+    assert fix_rows(Fix("mend it", edits=edits)) == [
+        *("1 | def step(losses, side):", "  +     save()", "..."),
+        *("3 |         total = losses.sum()", "  +     restore()"),
     ]
 
 
@@ -209,6 +217,7 @@ def test_timeline_draws_lanes_waits_and_the_missing_wait():
         "        |<..............+   missing: side.synchronize()",
         "    12  X       |       |   print(y)",
     ]
+    assert f"missing: {WAIT}\n" in render([finding(timeline=steps, fix=race().fix)], "full", timeline=True)
     assert "timeline" not in render([finding(timeline=steps)], "full")
 
 
@@ -225,3 +234,8 @@ def test_summary_counts_fixes_and_the_baseline():
     assert (
         summary([race()], fixed=2) == "Found 3 problems (2 fixed, 1 left).\n1 can be fixed with `--fix --unsafe-fixes`."
     )
+
+
+def test_summary_does_not_offer_a_fix_that_was_just_tried():
+    assert "--unsafe-fixes" in summary([race()], fix=True)
+    assert summary([race()], fix=True, unsafe=True).splitlines()[1].startswith("1 must be mended by hand")
