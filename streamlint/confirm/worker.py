@@ -66,7 +66,7 @@ class Worker:
         try:
             with open(Path(self._scratch, "server.log"), "wb") as log:
                 self._process = subprocess.Popen(
-                    [self._python, "-B", str(BOOT), self._scratch],
+                    [self._python, str(BOOT), self._scratch],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,

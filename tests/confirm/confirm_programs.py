@@ -112,6 +112,15 @@ SIMULATED = {
                 return self.host.tolist()
         """,
     ),
+    "both_on_one_line": (
+        ("STL204", "fetch", 'x.to("cpu", non_blocking=True)', 'host:x.to("cpu", non_blocking=True).tolist()'),
+        """
+        import torch
+        def fetch(x):
+            x = x.to('cpu')  # fix
+            return x.to("cpu", non_blocking=True).tolist()
+        """,
+    ),
     "host_write": (
         ("STL205", "main", "staging.cuda(non_blocking=True)", "host:staging[0] = step"),
         """
@@ -208,6 +217,20 @@ GPU_ONLY = {
                 sums.append(batch.sum(0))
                 del batch
             return sums
+        """,
+    ),
+    "wild_index": (
+        ("STL201", "main", "rows.zero_()", "table.index_select(0, rows)"),
+        """
+        import torch
+        def main():
+            side, table = torch.cuda.Stream(), torch.rand(4, device="cuda")
+            rows = torch.full((2,), 1000, device="cuda")
+            torch.cuda.synchronize()
+            rows.zero_()
+            side.wait_stream(torch.cuda.current_stream())  # fix
+            with torch.cuda.stream(side):
+                return table.index_select(0, rows), table, rows
         """,
     ),
     "fresh_buffer": (

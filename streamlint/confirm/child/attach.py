@@ -52,7 +52,7 @@ def when_torch_is_imported() -> None:
 def _attach(folder: Path) -> None:
     import torch
 
-    from . import programs, scheduling, state
+    from . import cutout, programs, state
 
     orders = json.loads((folder / "orders.json").read_text())
     job = Job.parse(orders["job"])
@@ -66,7 +66,7 @@ def _attach(folder: Path) -> None:
     if job.kind == "stream-state":
         watcher = state.StateWatch(job, first, Place(job, job.flagged))
     else:
-        watcher = scheduling.schedule_for(job, first, job.second and Place(job, job.second), setting, cold=True)
+        watcher = cutout.schedule_for(job, first, job.second and Place(job, job.second), setting, cold=True)
     session = contextlib.ExitStack()
     session.enter_context(watcher.around() if job.kind == "stream-state" else watcher.installed())
     for frame in stack(sys._getframe(1)) if watcher.traces else ():

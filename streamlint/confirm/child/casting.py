@@ -22,7 +22,7 @@ from .search import Attempt, Progress, Search
 from .slicing import IMPORTS
 from .usage import Usage
 
-SEARCH_SECONDS = 8.0
+SEARCH_SECONDS = 12.0
 GROUP_WORDS = ("distributed", "all_reduce", "all_gather", "async_op")
 
 

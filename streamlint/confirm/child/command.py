@@ -36,7 +36,9 @@ def confirm(job: Job, request: dict[str, object], launcher: Launcher) -> Outcome
         raise NotReached(f"The command never reached the flagged lines{warm.complaint}.")
     if job.kind == "stream-state":
         if warm.fault and run(serial).fault:
-            return Outcome("confirmed", f"{warm.fault[0].upper()}{warm.fault[1:]}, in both of two runs of the command.")
+            return Outcome(
+                "confirmed", f"{warm.fault[0].upper()}{warm.fault[1:]}, in two runs out of two. Ran the command."
+            )
         return Outcome("not-reproduced", "The command left the current streams as they should be.")
     experiment = Experiment(job, run, serial, warm, cold=True)
     if proof := experiment.prove(math.inf):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 import warnings
 from collections.abc import Iterator
@@ -12,13 +13,18 @@ import torch
 from .casting import Casting
 from .job import CannotRun, Job, Outcome, one_line
 from .places import Place
-from .programs import Program, Stage
-from .race import Experiment, Setting, Trial, Unrepeatable, survey
+from .programs import GpuFault, Program, Stage
+from .race import Experiment, Proof, Setting, Trial, Unrepeatable, survey
+from .race_schedule import RaceSchedule
 from .repro import Drafter
-from .scheduling import schedule_for
+from .reuse_schedule import ReuseSchedule
+from .scheduling import Schedule
 from .state import StateWatch
+from .values import Value
 
 MOST_EXPERIMENTS = 24
+MOST_IN_ORDER = 6
+"""After this many programs in which the pair stayed in order, other inputs are unlikely to help."""
 SECONDS_PER_PROGRAM = 6.0
 
 
@@ -38,10 +44,17 @@ def confirm(job: Job) -> Outcome:
     return _Session(job).conclude()
 
 
+def _confirm_fault(job: Job, program: Program, setting: Setting, distributed: bool) -> Outcome:
+    torch.cuda.init()  # type: ignore[no-untyped-call]
+    return _Session(job).repeat_fault(program, setting, distributed)
+
+
 class _Session:
     def __init__(self, job: Job) -> None:
         self._job, self._stage = job, Stage(job)
         self._deadline = time.monotonic() + 0.6 * job.timeout
+        self._in_order = self._experiments = 0
+        self._last_setting = Setting("serial")
         self._first = Place(job, job.first)
         self._second = Place(job, job.second) if job.second and job.kind == "race" else None
         self._casting = Casting(job, self._stage, [self._first, *filter(None, [self._second])])
@@ -50,20 +63,20 @@ class _Session:
         test = self._test_state if self._job.kind == "stream-state" else self._test_race
         failure = None
         for group in self._casting.groups():
-            tested = 0
+            tested = self._in_order = 0
             for program in self._with_callers(group):
                 outcome = test(program)
-                if outcome and outcome.verdict == "confirmed":
+                if outcome and (outcome.verdict == "confirmed" or outcome.sequel):
                     return outcome
                 failure = failure or outcome
                 tested += outcome is not None
-                if tested >= MOST_EXPERIMENTS or time.monotonic() > self._deadline:
+                if tested >= MOST_EXPERIMENTS or self._in_order >= MOST_IN_ORDER or time.monotonic() > self._deadline:
                     break
             # The file's own code knows how it is meant to be called: no made-up caller overrules it.
             overruled = tested and not program.made_up and self._job.kind != "stream-state"
             if overruled or time.monotonic() > self._deadline:
                 break
-        if self._job.code == "STL207":
+        if self._job.code == "STL207" and (failure or not any("raised" in text for text in self._casting.complaints)):
             raise CannotRun("It needs two GPUs: with a single rank the collective was skipped or changed nothing.")
         if failure is None:
             raise CannotRun(
@@ -81,15 +94,17 @@ class _Session:
             if suspect and program.driver and (program.made_up or job.kind == "stream-state" or job.code == "STL206"):
                 yield replace(program, from_side_stream=True, about=f"{program.about}, called on a side stream")
 
-    def _test_race(self, program: Program) -> Outcome | None:
-        def run(setting: Setting) -> Trial:
-            schedule = schedule_for(self._job, self._first, self._second, setting, cold=False)
-            ending = self._stage.run(program, schedule.installed(), setting.poison)
-            trial = schedule.finish(ending.roots)
-            trial.add_ending(ending.output, one_line(ending.error) if ending.error else "")
-            trial.error = ending.error
-            return trial
+    def _run(self, program: Program, setting: Setting) -> Trial:
+        self._last_setting = setting
+        schedule = schedule_for(self._job, self._first, self._second, setting, cold=False)
+        ending = self._stage.run(program, schedule.installed(), setting.poison)
+        trial = schedule.finish(ending.roots)
+        trial.add_ending(ending.output, one_line(ending.error) if ending.error else "")
+        trial.error = ending.error
+        return trial
 
+    def _test_race(self, program: Program) -> Outcome | None:
+        run = functools.partial(self._run, program)
         serial, warm = survey(self._job, run)
         if not warm.met:
             if warm.error or len(warm.reached) < 1 + bool(self._second):
@@ -102,14 +117,45 @@ class _Session:
                 return None
         experiment = Experiment(self._job, run, serial, warm)
         try:
-            proof = experiment.prove(min(self._deadline, time.monotonic() + SECONDS_PER_PROGRAM))
+            deadline = min(self._deadline, time.monotonic() + SECONDS_PER_PROGRAM)
+            proof = experiment.prove(deadline, briefly=program.made_up and self._experiments >= 2)
+        except GpuFault as fault:
+            if self._last_setting.mode != "stalled":
+                raise
+            sequel = functools.partial(_confirm_fault, self._job, program, self._last_setting, self._stage.distributed)
+            return Outcome("could-not-run", str(fault), sequel=sequel)
         except Unrepeatable as reason:
             self._casting.complaints.insert(0, str(reason))
             return None
+        self._experiments += 1
+        self._in_order += not experiment.overtaken
         if proof is None:
             return Outcome("not-reproduced", f"{experiment.describe_failure()} Ran {program.about}.")
         drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
         return Outcome("confirmed", f"{experiment.describe(proof)} Ran {program.about}.", drafts=tuple(drafts))
+
+    def repeat_fault(self, program: Program, setting: Setting, distributed: bool) -> Outcome:
+        """Stale data used as an index kills the process, so the runs that must pass go first this time."""
+        if distributed:
+            self._stage.join_group()
+        run = functools.partial(self._run, program)
+        experiment = Experiment(self._job, run, *survey(self._job, run))
+        ordered = experiment.holds_when_ordered(setting)
+        if ordered is None:
+            raise CannotRun(
+                "The GPU faulted in a stalled run, and ordering the flagged pair did not restore the results."
+            )
+        try:
+            for _ in range(3):
+                run(setting)
+        except GpuFault as fault:
+            failure = Value([], text=one_line(fault.__cause__ or fault))
+            proof = Proof(setting, ordered, "the GPU's state", Value([], text="no error"), failure, 0)
+            drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
+            return Outcome(
+                "confirmed", f"{experiment.describe_fault(proof)} Ran {program.about}.", drafts=tuple(drafts)
+            )
+        raise CannotRun("The GPU faulted in one stalled run, and not again.")
 
     def _test_state(self, program: Program) -> Outcome | None:
         job, flagged = self._job, Place(self._job, self._job.flagged)
@@ -125,6 +171,12 @@ class _Session:
             if all(watch.fault for watch in watches):
                 fault = watches[0].fault
                 drafts = Drafter(self._stage, program).for_state(flagged, watches[0].failed_at) if job.repro else ()
-                detail = f"{fault[0].upper()}{fault[1:]}, in both of two runs. Ran {program.about}."
+                detail = f"{fault[0].upper()}{fault[1:]}, in two runs out of two. Ran {program.about}."
                 return Outcome("confirmed", detail, drafts=tuple(drafts))
         return Outcome("not-reproduced", f"The current streams were as they should be afterwards. Ran {program.about}.")
+
+
+def schedule_for(job: Job, first: Place, second: Place | None, setting: Setting, cold: bool) -> Schedule:
+    if job.kind == "race" and second is not None:
+        return RaceSchedule(job, first, second, setting, cold)
+    return ReuseSchedule(job, first, second, setting, cold)

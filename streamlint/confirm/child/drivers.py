@@ -154,7 +154,8 @@ class Writer:
         as_hinted = [*(method for method in methods if method not in hinted), *hinted]
         orders = list(dict.fromkeys([" ".join(methods), " ".join(as_hinted), " ".join(hinted or methods)]))
         for method in self._picks.choose("order", [*orders]).split():
-            unlikely = method not in hinted and (method == "__getitem__" or TEAR_DOWN.search(method))
+            is_getter = method == "__getitem__" or isinstance(methods[method], property)
+            unlikely = method not in hinted and (is_getter or TEAR_DOWN.search(method))
             unlikely = unlikely and self._job.kind != "stream-state"
             if self._picks.choose(f"{method}!", ["", "call"] if unlikely else ["call", ""]):
                 self._method(cls, method, methods[method])

@@ -88,7 +88,7 @@ PLAIN = {
     "indices": ['torch.randperm(8, device="cuda")', "torch.randperm(8).pin_memory()"],
     "none": ["None"],
 }
-FALLBACK = ("tensor", "host", "int", "float", "indices", "sequence", "numbers", "text", "none")
+FALLBACK = ("tensor", "host", "float", "int", "indices", "sequence", "numbers", "text", "none")
 Option = str | Callable[[], str]
 
 

@@ -13,7 +13,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .observing import is_plain
-from .places import Tracer, stack, start_tracing
+from .places import Tracer, stack
 
 MAY_COPY = {"to", "contiguous", "reshape", "flatten", "pin_memory"}
 """Declared as views, but they reach a mode whole under `inference_mode`, and then they can launch work."""
@@ -121,7 +121,7 @@ class Interposer:
         # Backward passes stay on the calling thread, so that their operations show under the flagged line.
         with torch.autograd.set_multithreading_enabled(False), _Mode(self):
             previous = sys.gettrace()
-            start_tracing(self._on_call if self.traces else None)
+            sys.settrace(self._on_call if self.traces else previous)
             try:
                 yield
             finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tokenize
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,6 +71,8 @@ class Outcome:
     holds_for_all: bool = False
     """True if no other finding can fare better: there is no torch, or no GPU."""
     script: str = ""
+    sequel: Callable[[], Outcome] | None = None
+    """What is left to do after a fault of the GPU. The server calls it in a fresh process."""
     drafts: tuple[str, ...] = ()
     """Candidates for `script`. The server keeps the first that shows the bug in a fresh process."""
 

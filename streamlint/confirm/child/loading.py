@@ -5,6 +5,7 @@ import __future__
 
 import ast
 import builtins
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -12,7 +13,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from .job import Job
@@ -21,6 +22,12 @@ from .slicing import IMPORTS, Outline, Statement
 
 LINTED_FROM = Path.cwd()
 INSTALLED = {"site-packages", "dist-packages"}
+
+
+@functools.cache
+def _compiled(node: ast.stmt, path: str, flags: int) -> CodeType:
+    code: CodeType = compile(ast.Module([node], []), path, "exec", flags, dont_inherit=True)
+    return code
 
 
 class Piecemeal(ModuleType):
@@ -59,7 +66,7 @@ class Source:
                 self._execute(statement.node)
 
     def _execute(self, node: ast.stmt) -> bool:
-        code = compile(ast.Module([node], []), self.path, "exec", self._flags, dont_inherit=True)
+        code = _compiled(node, self.path, self._flags)
         try:
             exec(code, self.namespace)
         except Exception as error:

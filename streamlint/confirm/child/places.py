@@ -75,6 +75,7 @@ class Place:
         self._is_header = hasattr(node, "body")
         if self._is_header:
             self.end = min(self.end, extent(getattr(node, "body")[0])[0])  # noqa: B009
+        self.lines = range(self.start[0], self.end[0] + 1 - (self._is_header and self.end[0] > self.start[0]))
         self._seen: dict[tuple[CodeType, int], bool] = {}
 
     def holds(self, frame: FrameType) -> bool:
@@ -90,15 +91,12 @@ class Place:
     def _covers(self, code: CodeType, offset: int, line: int | None) -> bool:
         positions = list(getattr(code, "co_positions", list)())
         if not positions or offset < 0 or None in positions[offset // 2]:
-            last = self.end[0] - (self._is_header and self.end[0] > self.start[0])
-            return self.start[0] <= (line or 0) <= last  # Python 3.10 records no columns.
+            return line in self.lines  # Python 3.10 records no columns.
         line, end_line, column, end_column = positions[offset // 2]
         return self.start <= (line, column) < self.end and (self._is_header or (end_line, end_column) <= self.end)
 
     def may_hold(self, code: CodeType) -> bool:
-        return real_path(code.co_filename) == self.path and any(
-            self.start[0] <= (line or 0) <= self.end[0] for _, _, line in code.co_lines()
-        )
+        return real_path(code.co_filename) == self.path and any(line in self.lines for _, _, line in code.co_lines())
 
     def in_definition(self, frame: FrameType) -> bool:
         """Whether the frame runs code of the top-level function or class around this place."""
@@ -123,24 +121,17 @@ def _is_operation(node: ast.AST) -> bool:
     return isinstance(node, (*OPERATIONS, ast.stmt))
 
 
-def watch(place: Place, frame: FrameType, inside: Callable[[], None], left: Callable[[], None]) -> Tracer:
-    """A tracer for one frame. It calls `inside` before each instruction of the place, and `left` after the last."""
-    frame.f_trace_opcodes = True
+def watch(place: Place, inside: Callable[[], None], left: Callable[[], None]) -> Tracer:
+    """A tracer for one frame. It calls `inside` before each line of the place, and `left` after the last."""
     was_inside = False
 
     def trace(frame: FrameType, event: str, argument: object) -> None:
         nonlocal was_inside
-        if event == "opcode" and place.holds(frame):
+        if event == "line" and frame.f_lineno in place.lines:
             was_inside = True
             inside()
-        elif was_inside and event in ("opcode", "return"):
+        elif was_inside and event in ("line", "return"):
             was_inside = False
             left()
 
     return trace
-
-
-def start_tracing(tracer: Tracer | None) -> None:
-    # Python 3.12 sends no opcode events unless some frame asked for them before the tracer was set.
-    sys._getframe().f_trace_opcodes = True
-    sys.settrace(tracer)

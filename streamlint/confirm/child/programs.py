@@ -37,6 +37,10 @@ class TooSlow(BaseException):
     """One run has taken more than its share of the time limit."""
 
 
+class GpuFault(CannotRun):
+    """This process cannot use the GPU any more."""
+
+
 class Enough(BaseException):
     """Ends a long loop once it has passed the flagged line often enough."""
 
@@ -72,6 +76,8 @@ class Stage:
             self.distributed = True
             os.environ.update(ONE_RANK, NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
             kit.join_group_of_one()
+            for name in ("send", "recv", "isend", "irecv", "batch_isend_irecv"):
+                setattr(torch.distributed, name, _no_peer)  # They would wait for ever.
             if self.job.code == "STL207":
                 kit.rewind_streams()
                 for _ in range(16):  # NCCL draws its stream from the same ring: keep it clear of the program's.
@@ -113,7 +119,7 @@ class Stage:
             for device in range(cuda.device_count()) if self.job.code == "STL103" else [None]:
                 cuda.synchronize(device)
         except RuntimeError as error:
-            raise CannotRun(f"The GPU faulted while running {program.about}: {one_line(error)}.") from error
+            raise GpuFault(f"The GPU faulted while running {program.about}: {one_line(error)}.") from error
         for name, value in source.namespace.items():
             if not name.startswith("__"):
                 ending.roots.setdefault(name, value)
@@ -139,6 +145,10 @@ class Stage:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if self.project.owns(frame.filename)]
         where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
         return f"it raised {one_line(cause)}{where}"
+
+
+def _no_peer(*args: object, **kwargs: object) -> None:
+    raise RuntimeError("sending and receiving need two GPUs")
 
 
 def is_missing_api(error: BaseException) -> bool:

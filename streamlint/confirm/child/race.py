@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -106,11 +107,11 @@ class Experiment:
         """`cold` says that each run is a new process, which no earlier run has warmed up."""
         self._job, self._run, self._serial, self._warm, self._cold = job, run, serial, warm, cold
         self._references: dict[int, Values] = {}
-        self._overtaken = self._unexplained = False
+        self.overtaken = self._unexplained = False
         self.stalled_runs = 0
 
-    def prove(self, deadline: float) -> Proof | None:
-        for setting in self._settings():
+    def prove(self, deadline: float, briefly: bool = False) -> Proof | None:
+        for setting in itertools.islice(self._settings(), 2 if briefly else None):
             if self.stalled_runs and time.monotonic() > deadline:
                 break
             if proof := self._attempt(setting):
@@ -140,11 +141,11 @@ class Experiment:
         yield usual
         if not self._cold:
             yield usual  # A stalled run needs more memory than a serial one, and getting it can synchronise.
-        if not self._overtaken:
+        if not self.overtaken:
             yield replace(usual, stall_ms=5 * stall_ms, visits=visits[:4], eager=self._cold)
         if len(visits) > 1:
             yield from (replace(usual, visits=(visit,)) for visit in dict.fromkeys((visits[-1], *visits[:2])))
-        if self._overtaken:
+        if self.overtaken:
             yield replace(usual, poison=0x3F)  # Zero may be the right answer. It goes last: it is a wild index.
 
     def _attempt(self, setting: Setting) -> Proof | None:
@@ -153,7 +154,7 @@ class Experiment:
         for _ in range(2):
             stalled = self._run(setting)
             self.stalled_runs += 1
-            self._overtaken |= stalled.overtaken
+            self.overtaken |= stalled.overtaken
             wrong = [name for name in wrong if clearly_differ(expected[name], stalled.values.get(name))]
             if not (wrong and stalled.overtaken):
                 return None
@@ -169,6 +170,22 @@ class Experiment:
                 return Proof(setting, stalled, name, expected[name], stalled.values.get(name), len(wrong) - len(cured))
         self._unexplained = True
         return None
+
+    def holds_when_ordered(self, setting: Setting) -> Trial | None:
+        """The last of two ordered runs, if the two ends met and the flagged lines computed what they should."""
+        expected = self._reference(setting.poison)
+        trials = [self._run(replace(setting, mode="ordered")) for _ in range(2)]
+        names = expected.keys() & {*self._warm.computed, FAILURE}
+        right = all(trial.met and same(expected[name], trial.values.get(name)) for trial in trials for name in names)
+        return trials[-1] if right else None
+
+    def describe_fault(self, proof: Proof) -> str:
+        assert proof.observed
+        return (
+            f"Expected no error, observed {proof.observed.text!r} in two processes out of two, when "
+            f"{self._ends()[0]} was held back (a stall of {proof.setting.stall_ms:.0f} ms). Serialised runs repeat, "
+            "and ordering just the flagged pair removes the error."
+        )
 
     def describe(self, proof: Proof) -> str:
         first, second = self._ends()
@@ -188,11 +205,11 @@ class Experiment:
         if self._unexplained:
             return f"Stalling {first} changed the results, but ordering the flagged pair did not restore them."
         if self._job.kind == "reuse":
-            what = "the memory was reused early" if self._overtaken else "the memory was never reused early"
+            what = "the memory was reused early" if self.overtaken else "the memory was never reused early"
         else:
-            what = f"{second} {'overtook' if self._overtaken else 'never overtook'} it"
+            what = f"{second} {'overtook' if self.overtaken else 'never overtook'} it"
         return (
-            f"In {self.stalled_runs} runs with {first} held back, {what}{', but no result changed' * self._overtaken}."
+            f"In {self.stalled_runs} runs with {first} held back, {what}{', but no result changed' * self.overtaken}."
         )
 
     def _ends(self) -> tuple[str, str]:

@@ -33,8 +33,8 @@ def stall():
         stalls -= 1
         torch.cuda._sleep({cycles})
 
-def serialise(*_):
-    if not torch.cuda.is_current_stream_capturing():
+def serialise(frame, *_):
+    if frame.f_globals is globals() and not torch.cuda.is_current_stream_capturing():
         torch.cuda.synchronize()
 
 def run_once(stalled):
@@ -56,7 +56,11 @@ def agree(a, b):
 if __name__ == "__main__":
     warm_up, expected, again = (run_once(stalled=False) for _ in range(3))
     for attempt in range(3):
-        for name, value in run_once(stalled=True).items():
+        try:
+            observed = run_once(stalled=True)
+        except (AssertionError, RuntimeError) as error:
+            sys.exit(f"BUG: only the stalled run fails: {{error!r}}")
+        for name, value in observed.items():
             if name in expected and agree(expected[name], again[name]) and not agree(expected[name], value):
                 sys.exit(f"BUG: {{name}}\\nserialised: {{expected[name]}}\\nstalled: {{value}}")
     print("Stalled and serialised runs agree.")

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import heapq
 import itertools
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .drivers import Driver
 from .guessing import Picks
+
+PATIENCE = 250
+"""Attempts without anything new, before giving up."""
 
 
 class Progress(NamedTuple):
@@ -39,14 +42,18 @@ class Search:
         self.best: Attempt | None = None
 
     def successes(self, deadline: float) -> Iterator[Driver]:
-        """Best first: each attempt changes one choice of the best one that still has choices left."""
+        """Each attempt changes one choice of an earlier one that got somewhere new; half build on the best so far."""
         tried: set[str] = set()
-        age = itertools.count()
-        queue: list[tuple[list[int], int, Iterator[dict[str, int]]]] = [([], next(age), iter([{}]))]
-        while queue and not (tried and time.monotonic() > deadline):
-            taken = next(queue[0][2], None)
+        outcomes: set[tuple[Progress, str]] = set()
+        leads: list[tuple[Progress | None, Iterator[dict[str, int]]]] = [(None, iter([{}]))]
+        last_news = 0
+        for turn in itertools.count():
+            if not leads or len(tried) - last_news > PATIENCE or (tried and time.monotonic() > deadline):
+                return
+            lead = leads[turn // 2 % len(leads)] if turn % 2 else max(leads, key=lambda lead: lead[0] or ())
+            taken = next(lead[1], None)
             if taken is None:
-                heapq.heappop(queue)
+                leads.remove(lead)
                 continue
             picks = Picks(taken)
             driver = self._write(picks)
@@ -56,8 +63,11 @@ class Search:
             attempt = self._attempt(driver)
             if self.best is None or attempt.progress > self.best.progress:
                 self.best = attempt
-            rank = [-int(measure) for measure in attempt.progress]
-            heapq.heappush(queue, (rank, next(age), _changes(picks, driver.steps.get(attempt.failing_line))))
+            outcome = attempt.progress, re.sub(r"0x\w+|\d+", "", str(attempt.error))[:60]
+            if outcome not in outcomes:
+                outcomes.add(outcome)
+                last_news = len(tried)
+                leads.append((attempt.progress, _changes(picks, driver.steps.get(attempt.failing_line))))
             if attempt.progress.succeeded:
                 yield driver
 
@@ -68,12 +78,15 @@ def _changes(picks: Picks, failing_step: str | None) -> Iterator[dict[str, int]]
     def cost(change: tuple[str, int]) -> float:
         key, option = change
         step = key.partition("/")[0]
-        if key.endswith("!"):  # Leaving a call out: only after its arguments have had their chance.
-            return 8.5 if key == f"{failing_step}!" else 4.5
+        if key.endswith("!"):  # Making a call or leaving it out.
+            return 0.5 if key == f"{failing_step}!" else 2.5
         if step == failing_step or failing_step is None:
             return option
         return 1.5 * option + 0.5 if step in ("new", "shape") else 2 * option + 1
 
     changes = [(key, n) for key, count in picks.offered.items() for n in range(count) if n != picks.taken.get(key, 0)]
     for key, option in sorted(changes, key=cost):
-        yield {**picks.taken, key: option}
+        # Parameters of one name, such as the key of a `put` and of a `get`, usually have to agree.
+        name = key.partition("/")[2]
+        yield picks.taken | {other: option for other in picks.offered if name and other.partition("/")[2] == name}
+        yield picks.taken | {key: option}

@@ -9,11 +9,14 @@ import importlib
 import json
 import os
 import sys
+import time
 from dataclasses import replace
 
 from . import command
 from .job import CannotRun, Job, Outcome, one_line
 from .processes import Launcher
+
+REPLY = ("verdict", "detail", "holds_for_all", "script")
 
 
 def serve(scratch: str) -> None:
@@ -26,7 +29,7 @@ def serve(scratch: str) -> None:
     with open(requests, "rb") as lines, open(replies, "wb") as answers:
         for line in lines:
             outcome = _answer(json.loads(line), launcher)
-            answers.write(b"\n" + json.dumps({**vars(outcome), "drafts": ()}).encode() + b"\n")
+            answers.write(b"\n" + json.dumps({key: getattr(outcome, key) for key in REPLY}).encode() + b"\n")
             answers.flush()
     os._exit(0)  # Unloading torch takes a second and achieves nothing.
 
@@ -57,11 +60,14 @@ def _cut_out(job: Job, launcher: Launcher, after: str = "") -> Outcome:
 
         try:
             outcome = launcher.run(functools.partial(cutout.confirm, job), job.timeout)
+            if outcome.sequel:
+                outcome = launcher.run(outcome.sequel, job.timeout)
         except CannotRun as reason:
             outcome = Outcome("could-not-run", str(reason))
+        deadline = time.monotonic() + job.timeout
         for draft in outcome.drafts:
             with contextlib.suppress(CannotRun):
-                if launcher.run(functools.partial(repro.shows_bug, draft), job.timeout):
+                if launcher.run(functools.partial(repro.shows_bug, draft), deadline - time.monotonic()):
                     outcome.script = draft
                     break
         if job.repro and outcome.verdict == "confirmed" and not outcome.script:

@@ -91,10 +91,11 @@ class StateWatch(Interposer):
         in_definition = self._switch.in_definition(frame)
         if in_definition and self._entered is None:
             self._entered = on_entry
-        passing = watch(self._switch, frame, self._reach, self._reach)
+        passing = watch(self._switch, self._reach, self._reach)
 
         def trace(frame: FrameType, event: str, argument: object) -> Tracer:
-            passing(frame, event, argument)
+            if real_path(frame.f_code.co_filename) == self._switch.path:
+                passing(frame, event, argument)
             if event == "return" and self.running and on_entry and cuda.is_initialized():
                 now = streams_now()
                 self._left = now if in_definition else self._left
