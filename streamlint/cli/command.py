@@ -67,7 +67,8 @@ def _lint(arguments: Namespace, linter: Linter) -> int:
         if linter.found_no_files:
             complain("there are no files to lint under the given paths", "warning")
         elif arguments.output_format in ("full", "concise") or fixed:
-            inform(report.summary(findings, fixed=fixed, baselined=linter.baselined))
+            tried = {"fix": arguments.fix, "unsafe": arguments.unsafe_fixes}
+            inform(report.summary(findings, fixed=fixed, baselined=linter.baselined, **tried))
     return _exit_status(arguments, findings, failing=bool(findings)) if all_written else EXIT_ERROR
 
 
