@@ -6,31 +6,28 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from streamlint.options import AnalysisOptions
 
-_SWITCHES = (
-    b"_stream",
-    b"Stream(",
-    b"stream(",
-    b"stream (",
-    b"Stream (",
-    b".Stream",
-    b"setStream",
-    b"StreamContext",
-    b"stream as ",
-    b"Stream as ",
-    b"stream:",
-    b"stream_c",
+_STREAM_CALLS = (
+    rb"(?:wait|record|set|current|default)_stream\b|setStream|wait_event|StreamContext|\b(?:External)?[sS]tream\s*\("
+    rb"|\.[sS]tream\b|\bstream\s+as\b|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
 )
 _STREAM_USERS = (b"torch", b"cuda", b"accelerator", b"wait_stream", b"wait_event", b"record_stream", b"current_stream")
 _BACKGROUND_WORK = (b"async_op", b"isend", b"irecv", b"ops._caffe2", b"import _caffe2")
-_HOST_MEMORY = (b"cpu", b"pin_memory", b"pinned")
+_HOST_MEMORY = (b"'cpu'", b'"cpu"', b"pin_memory")
 
 
 def mentions_streams(data: bytes, options: AnalysisOptions) -> bool:
     """Whether a file may switch streams or start work that nothing waits for."""
     if any(name.rpartition(".")[2].encode() in data for name, _ in options.wrappers):
         return True
-    if b"tream" in data and any(word in data for word in _STREAM_USERS) and any(word in data for word in _SWITCHES):
-        return True
     if b"non_blocking" in data and any(word in data for word in _HOST_MEMORY):
         return True
-    return any(word in data for word in _BACKGROUND_WORK)
+    if any(word in data for word in _BACKGROUND_WORK):
+        return True
+    if b"tream" not in data or not any(word in data for word in _STREAM_USERS):
+        return False
+
+    import re
+
+    return any(
+        re.search(_STREAM_CALLS, line) for line in data.split(b"\n") if b"tream" in line or b"wait_event" in line
+    )

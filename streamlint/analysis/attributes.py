@@ -102,6 +102,8 @@ def _read_library_attribute(m: Machine, owner: Symbol, name: str) -> Value | Non
     if name in streams.DEVICE_ATTRIBUTES:
         return devices.device_of(m, owner)
     if owner.role is Role.DEVICE:
+        if name == "type" and isinstance(owner.default, Const) and isinstance(owner.default.value, str):
+            return Const(owner.default.value.partition(":")[0])
         return owner if name == "index" and m.devices > 1 else m.scalar(owner.key, name)
     if name in streams.HANDLE_ATTRIBUTES and (owner.role in _STREAM_ROLES or "_" in name):
         return owner

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from streamlint.analysis import accesses, callbacks, calls, classes, contexts, lifetimes, loops, stdlib, suspension
 from streamlint.analysis.frames import Frame, Site, Spelling
@@ -16,7 +17,7 @@ from streamlint.frontend import ir
 from streamlint.models import python, tensors, training
 
 STEPS_PER_CALL = 700
-THOROUGH_STEPS_PER_CALL = 2500
+THOROUGH_STEPS_PER_CALL = 1500
 _MAX_CALLBACKS = 8
 
 
@@ -25,6 +26,7 @@ class Caller:
         self.m = m
         self.presumes = presumes
         """False where real callers are in view but were not reached: what they do first is unknown."""
+        self._unpacking: tuple[Value, Value] | None = None
         self.site = Site(m.root, ir.Node(0, 0), None)
 
     def turn(self, name: str, action: Callable[[], object], *, optional: bool = False, setup: bool = False) -> None:
@@ -172,6 +174,9 @@ class Caller:
             self.turn(
                 function.name, lambda callback=callback: self._run_callback(callback), optional=callback.context is None
             )  # type: ignore[misc]
+            if self._unpacking is not None:
+                (unpack, packed), self._unpacking = self._unpacking, None
+                self.turn("unpack", partial(self.call, unpack, Call(self.site, [packed])))
 
     def _run_callback(self, callback: callbacks.Callback) -> None:
         m = self.m
@@ -194,11 +199,7 @@ class Caller:
         m.root.results, m.root.temporaries = [], []
         if m.root.returns and m.live:
             lifetimes.release_unreachable(m, m.root.returns[-1][1])
-        if m.live:
-            m.turn.end, m.turn = m.tick(), Turn("unpack", m.tick(), m.turn.guard)
-            m.trace.turns.append(m.turn)
-            self.call(callback.unpack, Call(self.site, [packed]))
-            m.turn.end = m.tick()
+        self._unpacking = callback.unpack, packed
 
     def finish_workers(self) -> None:
         """Workers whose queue nothing in view has fed get unknown elements."""

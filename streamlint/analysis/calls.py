@@ -52,7 +52,6 @@ MAX_DEPTH = 14
 MAX_THOROUGH_DEPTH = 9
 MAX_HOT_DEPTH = 5
 MAX_RECURSION = 3
-_SMALL_FILE = 12_000
 _SMALL_FUNCTION = 260
 
 
@@ -210,7 +209,7 @@ def is_worth_following(m: Machine, function: Function, call: Call, *, constructs
         return size < 4 * _SMALL_FUNCTION and program.may_order(module, node) and m.steps < 2 * m.step_limit
     if isinstance(node, ir.Lambda) or function.enclosing is not None or node in program.relevant:
         return True
-    if module is program.module and (size < _SMALL_FUNCTION or len(module.source.text) < _SMALL_FILE):
+    if module is program.module and (size < _SMALL_FUNCTION or program.is_small):
         return True
     if program.may_order(module, node):
         return True
@@ -311,7 +310,7 @@ def new_frame(m: Machine, function: Function, variables: Cells, site: Site) -> F
 def run(m: Machine, frame: Frame) -> Value:
     """Runs a function's body, and continues on the paths that return from it."""
     assert frame.function is not None
-    outer = m.frame
+    outer, entered = m.frame, m.live
     m.frame = frame
     m.frames.append(frame)
     m.steps += 1
@@ -320,7 +319,13 @@ def run(m: Machine, frame: Frame) -> Value:
     statements.run_block(m, frame.function.code.body)
     if m.live:
         frame.results.append((m.live, NONE))
-    m.live = m.logic.either(m.live, frame.returned)
+    # Paths that raised go on too, unless none returns or the caller needs to know: that keeps guards small.
+    is_exact = frame.on_yield is not None or m.worker is not None or frame.function.name == "__next__"
+    m.live = (
+        m.continuing(entered, m.logic.either(m.live, frame.returned))
+        if is_exact
+        else (m.live or frame.returned) and entered
+    )
     m.frames.pop()
     m.frame = outer
     result = m.choose(frame.results[::-1])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from streamlint.analysis import attributes, calls, classes, scopes, statements
+from streamlint.analysis import attributes, callbacks, calls, classes, scopes, statements
 from streamlint.analysis.caller import Caller
 from streamlint.analysis.frames import Spelling
 from streamlint.analysis.machine import Machine
@@ -197,6 +197,9 @@ def _call_method(caller: Caller, instance: Symbol, function: Function) -> None:
     assert instance.cls is not None
     if function.name in ("__iter__", "__aiter__"):
         caller.iterate(instance)
+    elif function.name == "run" and python.THREAD_CLASS in classes.library_bases(caller.m, instance.cls):
+        if not caller.m.workers:
+            callbacks.spawn(caller.m, Partial(function, [instance]), Call(caller.site, []))
     else:
         caller.call(classes.bind(caller.m, function, instance, instance.cls))
 

@@ -158,6 +158,10 @@ def _unary(m: Machine, node: ir.UnaryOp) -> Value:
 
 def test(m: Machine, node: ir.Expr) -> Guard:
     """The paths on which an expression is true."""
+    return m.logic.simplified(_exact_test(m, node), m.live)
+
+
+def _exact_test(m: Machine, node: ir.Expr) -> Guard:
     if isinstance(node, ir.BoolOp):
         logic, before = m.logic, m.live
         is_or = node.op == "or"
@@ -183,7 +187,9 @@ def _boolean(m: Machine, node: ir.BoolOp) -> Value:
     options: list[Option] = []
     for operand in node.values:
         value = evaluate(m, operand)
-        continues = FALSE if operand is node.values[-1] else conditions.truth(m, value) ^ is_or
+        continues = (
+            FALSE if operand is node.values[-1] else logic.simplified(conditions.truth(m, value), m.live) ^ is_or
+        )
         options.append((logic.without(undecided, continues), value))
         undecided = logic.both(undecided, continues)
         m.live = logic.both(before, undecided)

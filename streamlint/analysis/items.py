@@ -97,14 +97,7 @@ def _selector(m: Machine, index: Value, size: int) -> list[Guard]:
     if key not in m.selectors:
         # Two different indices in one call, such as `i` and `i + 1`, are taken to be neighbours.
         neighbour = m.selectors.get((m.turn, size))
-        if neighbour is None:
-            guards, rest = [], TRUE
-            for _ in range(size - 1):
-                guards.append(m.logic.both(rest, m.logic.fresh()))
-                rest = m.logic.without(rest, guards[-1])
-            guards.append(rest)
-        else:
-            guards = neighbour[-1:] + neighbour[:-1]
+        guards = m.logic.partition(size) if neighbour is None else neighbour[-1:] + neighbour[:-1]
         m.selectors[key] = m.selectors[m.turn, size] = guards
     return m.selectors[key]
 
@@ -154,7 +147,7 @@ def matching_keys(m: Machine, mapping: Mapping, key: Value) -> list[tuple[Guard,
     """The cells that a key may mean, with the paths on which it does and the cell is filled."""
     wanted = m.key_of(key)
     if wanted in mapping.cells:
-        return [(conditions.presence(m, mapping.cells[wanted]), wanted)]
+        return [(m.logic.simplified(conditions.presence(m, mapping.cells[wanted]), m.live), wanted)]
     similar = [
         known for known, value in mapping.keys.items() if not (isinstance(key, Const) and isinstance(value, Const))
     ]
@@ -164,6 +157,7 @@ def matching_keys(m: Machine, mapping: Mapping, key: Value) -> list[tuple[Guard,
         guard = m.logic.both(
             conditions.equal(m, mapping.keys[known], key), conditions.presence(m, mapping.cells[known])
         )
+        guard = m.logic.simplified(guard, m.live)
         found.append((m.logic.without(guard, taken), known))
         taken = m.logic.either(taken, guard)
     return found

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from itertools import pairwise
 
 from streamlint.analysis import stdlib
 from streamlint.analysis.frames import Frame, Site
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.machine import Machine
-from streamlint.analysis.trace import Access, Birth, Lane, LaneKind, Place, Reallocation, Release, Storage
+from streamlint.analysis.trace import ANY, HOST, Access, Birth, Lane, LaneKind, Place, Reallocation, Release, Storage
 from streamlint.analysis.values import (
     Choice,
     Class,
@@ -28,15 +28,16 @@ from streamlint.analysis.values import (
 )
 
 MAX_WATCHES = 40
-MAX_SEARCH_EFFORT = 150_000
+MAX_SEARCH_EFFORT = 60_000
 
 
 @dataclass(slots=True)
 class Watch:
     paths: Guard
     """Where it was used on another stream and has not been released."""
-    holder: tuple[dict[Hashable, Value], Hashable, Value, Frame] | None = None
-    """The variable that last held it directly, which is the first place to look."""
+    lanes: set[Lane]
+    chain: tuple[object, ...] = ()
+    """The references from a frame that last led to it, which is the first place to look."""
 
 
 def watch(m: Machine, access: Access) -> None:
@@ -48,9 +49,18 @@ def watch(m: Machine, access: Access) -> None:
     known = m.watches.get(storage)
     if known is not None:
         known.paths = m.logic.either(known.paths, access.guard)
+        known.lanes.add(access.lane)
     elif len(m.watches) < MAX_WATCHES:
-        m.watches[storage] = Watch(access.guard)
+        m.watches[storage] = Watch(access.guard, {access.lane})
     m.references_dropped = True
+
+
+def note_wait(m: Machine, source: Lane, target: Lane, guard: Guard) -> None:
+    """Once its owner has waited for every use, a tensor can go at any time."""
+    for storage, known in list(m.watches.items()):
+        is_owner = target is HOST or all(lane is target for _, lane in storage.origin.lanes)
+        if is_owner and (source is ANY or known.lanes == {source}) and not m.logic.without(known.paths, guard):
+            del m.watches[storage]
 
 
 def reallocate(m: Machine, storage: Storage, site: Site) -> None:
@@ -81,7 +91,7 @@ def release_unreachable(m: Machine, site: Site, *, by_caller: bool = False) -> N
     for storage, known in list(m.watches.items()):
         if storage.is_persistent:
             del m.watches[storage]
-        elif (paths := m.logic.both(known.paths, m.live)) and not _is_still_held(m, known):
+        elif (paths := m.logic.both(known.paths, m.live)) and not _is_still_held(m, known, paths):
             wanted[storage] = paths
     for paths in dict.fromkeys(wanted.values()):
         for storage in _unreachable(m, {storage for storage in wanted if wanted[storage] == paths}, paths):
@@ -103,35 +113,35 @@ def promised_lanes(m: Machine, result: Value) -> set[Lane]:
     return lanes
 
 
-def _is_still_held(m: Machine, known: Watch) -> bool:
-    if known.holder is None:
+def _is_still_held(m: Machine, known: Watch, paths: Guard) -> bool:
+    chain = known.chain
+    if not chain or not (chain[0] in m.frames or chain[0] in m.module_frames.values()):
         return False
-    cells, key, value, frame = known.holder
-    return cells.get(key) is value and frame in m.frames
+    return all(inner in _referents(m, outer, paths) for outer, inner in pairwise(chain))
 
 
 def _unreachable(m: Machine, wanted: set[Storage], paths: Guard) -> list[Storage]:
     """Those of `wanted` that nothing refers to on any of `paths`."""
     missing = set(wanted)
-    pending: deque[Any] = deque()
-    for frame in (*reversed(m.frames), *m.module_frames.values()):
-        for name, value in frame.variables.items():
-            if isinstance(value, Symbol) and value.storage in missing and value.storage is not None:
-                m.watches[value.storage].holder = frame.variables, name, value, frame
-        pending.append(frame)
-    pending.extend(callback.callee for callback in m.callbacks)
-    seen = set()
+    roots = (*reversed(m.frames), *m.module_frames.values(), *(callback.callee for callback in m.callbacks))
+    reached_from: dict[object, object] = dict.fromkeys(roots)
+    pending = deque[object](reached_from)
     while pending and missing:
         holder = pending.popleft()
-        if id(holder) in seen:
-            continue
-        seen.add(id(holder))
         if isinstance(holder, Symbol) and holder.storage is not None:
-            missing.discard(holder.storage)
+            if holder.storage in missing:
+                missing.remove(holder.storage)
+                chain: list[object] = [holder]
+                while (outer := reached_from[chain[-1]]) is not None:
+                    chain.append(outer)
+                m.watches[holder.storage].chain = tuple(reversed(chain))
             if holder.storage.is_persistent and holder.cells:
                 _keep_parts(m, holder, paths)
-        pending.extend(_referents(m, holder, paths))
-    m.search_effort += len(seen)
+        for inner in _referents(m, holder, paths):
+            if inner is not None and inner not in reached_from:
+                reached_from[inner] = holder
+                pending.append(inner)
+    m.search_effort += len(reached_from)
     return [storage for storage in m.watches if storage in missing and not _is_kept_out_of_view(storage)]
 
 

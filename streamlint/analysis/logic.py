@@ -12,6 +12,8 @@ Guard = int
 FALSE: Guard = 0
 TRUE: Guard = 1
 MAX_CONJUNCTIONS = 400_000
+MAX_SIZE = 48
+MAX_GROWTH = 8
 
 
 class TooComplexError(Exception):
@@ -25,6 +27,7 @@ class Logic:
         self._unique: dict[tuple[int, Guard, Guard], Guard] = {}
         self._conjunctions: dict[tuple[Guard, Guard], Guard] = {}
         self._atoms: dict[Hashable, Guard] = {}
+        self._sizes: dict[int, int] = {}
         self._atom_count = 0
 
     @property
@@ -80,6 +83,41 @@ class Logic:
         for guard in guards:
             result = self.either(result, guard)
         return result
+
+    def partition(self, count: int) -> list[Guard]:
+        """Fresh conditions, exactly one of which holds."""
+        guards, rest = [], TRUE
+        for _ in range(count - 1):
+            guards.append(self.both(rest, self.fresh()))
+            rest = self.without(rest, guards[-1])
+        return [*guards, rest]
+
+    def size(self, guard: Guard) -> int:
+        """The number of nodes, counted up to MAX_SIZE."""
+        size = self._sizes.get(guard >> 1)
+        if size is None:
+            seen, pending = {0}, [guard >> 1]
+            while pending and len(seen) <= MAX_SIZE:
+                node = pending.pop()
+                if node not in seen:
+                    seen.add(node)
+                    _, high, low = self._nodes[node]
+                    pending += (high >> 1, low >> 1)
+            size = self._sizes[guard >> 1] = len(seen) - 1
+        return size
+
+    def simplified(self, condition: Guard, context: Guard) -> Guard:
+        """The condition, or an atom in its place if it would make the context much larger.
+
+        Forgetting how conditions relate adds paths. That can hide a race, since a wait on any path counts.
+        """
+        if condition < 2 or self._nodes[condition >> 1][0] == self._atom_count and self.size(condition) == 1:
+            return condition
+        if self.size(condition) < MAX_SIZE:
+            sides = self.both(context, condition), self.both(context, condition ^ 1)
+            if not all(sides) or max(map(self.size, sides)) < min(self.size(context) + MAX_GROWTH, MAX_SIZE):
+                return condition
+        return self.atom(("instead of", condition >> 1)) ^ (condition & 1)
 
     def _node(self, atom: int, high: Guard, low: Guard) -> Guard:
         if high == low:

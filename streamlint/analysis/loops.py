@@ -37,6 +37,8 @@ _COSTLY_ITERATION = 120
 class Elements(NamedTuple):
     entries: list[Option]
     is_complete: bool
+    has_more: Guard = FALSE
+    """For a range: the paths on which it goes on after these."""
 
 
 def elements(m: Machine, iterable: Value, wanted: int, site: Site) -> Elements:
@@ -99,13 +101,13 @@ def _range_elements(m: Machine, span: Range, wanted: int) -> Elements:
         return Elements([(TRUE, Const(device)) for device in range(m.devices)], True)
     entries: list[Option] = []
     value = span.start
-    for position in range(wanted):
+    for position in range(wanted + 1):
         # Tied to the bound, so that `if i + 1 < n` agrees with whether there is a next iteration.
         is_bounded = position and isinstance(value, Const) and step == 1
         reached = m.logic.both(entries[-1][0], conditions.less(m, value, span.stop)) if is_bounded else TRUE
         entries.append((reached, value))
         value = conditions.scalar_arithmetic(m, "+", value, span.step)
-    return Elements(entries, False)
+    return Elements(entries[:-1], False, entries[-1][0] if entries[-1][0] != TRUE else FALSE)
 
 
 def _zip_elements(m: Machine, zipped: Zip, wanted: int, site: Site) -> Elements:
@@ -142,6 +144,7 @@ class _Loop:
         self.site = site
         self.frame = m.frame
         self.broken: Guard = FALSE
+        self.entered, self.returned = m.live, m.frame.returned
         self.numbers = _counters(m)
         self.iterations = 0
         self.mattered = False
@@ -149,6 +152,8 @@ class _Loop:
 
     def iterate(self, guard: Guard, bind: Callable[[], None], is_exact: bool) -> None:
         m, logic = self.m, self.m.logic
+        before = m.live
+        guard = logic.simplified(guard, before)
         skipped = logic.without(m.live, guard)
         m.live = logic.both(m.live, guard)
         if m.live:
@@ -156,8 +161,10 @@ class _Loop:
             notable, steps = m.notable_events, m.steps
             self.frame.loops.append(exits)
             m.inexact_loops += not is_exact
+            held = len(self.frame.temporaries)
             bind()
             self.body()
+            del self.frame.temporaries[held:]
             m.inexact_loops -= not is_exact
             self.frame.loops.pop()
             self.broken = logic.either(self.broken, exits.broken)
@@ -165,7 +172,7 @@ class _Loop:
             self.iterations += 1
             self.mattered = m.notable_events != notable
             self.cost = m.steps - steps
-        m.live = logic.either(m.live, skipped)
+        m.live = m.continuing(before, logic.either(m.live, skipped))
 
     def has_seen_enough(self, is_made_up: bool) -> bool:
         if self.iterations and self.m.is_over_budget:
@@ -182,7 +189,9 @@ class _Loop:
                 if name in self.numbers and self.numbers[name] is not value:
                     self.frame.variables[name] = m.scalar()
         statements.run_block(m, orelse)
-        m.live = m.logic.either(m.live, self.broken)
+        # Unless some path returned, all that entered the loop leave it.
+        has_all = self.frame.returned == self.returned and (m.live or self.broken) and m.worker is None
+        m.live = self.entered if has_all else m.continuing(self.entered, m.logic.either(m.live, self.broken))
 
 
 def _counters(m: Machine) -> dict[Hashable, Value]:
@@ -225,16 +234,19 @@ def _run_over(
     else:
         found = elements(m, iterable, UNKNOWN_ITERATIONS if m.inexact_loops < 2 else 1, site)
         is_exact = found.is_complete
-        is_made_up = _is_made_up(iterable)
+        is_made_up, has_more = _is_made_up(iterable), found.has_more
         for guard, value in found.entries:
             if not m.live:
                 break
             if loop.has_seen_enough(is_made_up):
-                is_exact = False
+                is_exact, has_more = False, has_more and guard
                 if loop.mattered and not is_made_up:
                     m.doubt_everything(site)
                 break
             take(value, guard, found.is_complete)
+        if loop.mattered and loop.iterations > 1 and m.logic.without(m.live, has_more):
+            # The paths that need more iterations would miss the waits of the last ones.
+            m.live, loop.entered = m.logic.without(m.live, has_more), m.logic.without(loop.entered, has_more)
     loop.finish(orelse, is_exact)
 
 

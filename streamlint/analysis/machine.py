@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
 from streamlint.analysis.frames import Frame, Site
-from streamlint.analysis.logic import FALSE, TRUE, Guard, Logic
+from streamlint.analysis.logic import FALSE, MAX_GROWTH, MAX_SIZE, TRUE, Guard, Logic
 from streamlint.analysis.trace import (
     ANY,
     HOST,
@@ -90,6 +90,8 @@ class Machine:
         self.default = self.entry if is_script else Lane(LaneKind.DEFAULT, device=0)
         self.collectives = Lane(LaneKind.COLLECTIVE)
         self.symbolic_lanes: dict[Hashable, Lane] = {}
+        self.not_none: dict[Lane, Guard] = {}
+        """An unknown stream may be None. Its blocks then run on the current stream, and are left out of the trace."""
         self.standing = Origin(Birth.STANDING, -1, TRUE, [], None, self.turn)
         self.given = self.standing
         """The history presumed for what the caller has just made."""
@@ -217,8 +219,15 @@ class Machine:
             return result[0][1]
         if not result:
             return self.unknown()
-        if len(result) > MAX_SCALAR_OPTIONS and all(is_scalar(value) for _, value in result):
-            return self.scalar()
+        is_tangled = any(logic.size(guard) >= MAX_SIZE for guard, _ in result)
+        if all(is_scalar(value) for _, value in result):
+            is_vague = any(
+                isinstance(value, Symbol) and value.role is Role.SCALAR and not value.exists for _, value in result
+            )
+            if is_vague or is_tangled or len(result) > MAX_SCALAR_OPTIONS:
+                return self.scalar()
+        if is_tangled:
+            result = list(zip(logic.partition(len(result)), (value for _, value in result), strict=True))
         if len(result) > MAX_OPTIONS:
             lost = logic.any_of(guard for guard, _ in result[MAX_OPTIONS - 1 :])
             for _, value in result[MAX_OPTIONS - 1 :]:
@@ -244,8 +253,14 @@ class Machine:
                 results.append((self.live, result))
             if self.live != guard:
                 ended = self.logic.either(ended, self.logic.without(guard, self.live))
-        self.live = self.logic.without(before, ended)
+        self.live = self.continuing(before, self.logic.without(before, ended))
         return self.choose(results)
+
+    def continuing(self, before: Guard, after: Guard) -> Guard:
+        """The paths that go on after some have left, kept simple."""
+        if after in (before, FALSE) or self.logic.size(after) < min(self.logic.size(before) + MAX_GROWTH, MAX_SIZE):
+            return after
+        return self.logic.both(before, self.logic.fresh())
 
     def store(self, cells: Cells, key: Hashable, value: Value, base: Guard, absent: Value | None = None) -> None:
         """Sets a cell on the live paths. `base` is where the cell's owner exists."""
@@ -268,7 +283,10 @@ class Machine:
 
     def current_lanes(self) -> Lanes:
         options = self.options(self.state[self.device])
-        return [(guard, stream.lane) for guard, stream in options if isinstance(stream, Symbol) and stream.lane]
+        lanes = [(guard, stream.lane) for guard, stream in options if isinstance(stream, Symbol) and stream.lane]
+        if self.not_none:
+            lanes = [(self.logic.both(guard, self.not_none.get(lane, TRUE)), lane) for guard, lane in lanes]
+        return lanes
 
     def origin(self, birth: Birth, site: Site, sources: tuple[Storage, ...] = ()) -> Origin:
         if self.muted:

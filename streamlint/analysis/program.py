@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from typing import TYPE_CHECKING
 
-from streamlint.models import streams
+from streamlint.models import foreign, streams
 from streamlint.models.effects import Effect
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from streamlint.frontend.project import Module, Project
     from streamlint.options import AnalysisOptions
 
+SMALL_FILE = 12_000
+"""A file shorter than this, in characters, is cheap enough to run whole."""
 _WORD = re.compile(r"[^\W\d]\w*")
 _DOCSTRING_OR_COMMENT = re.compile(
     r'"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|(?<![\'"])#[^\n\'"]*(?:\'[^\n"]*)?$', re.MULTILINE
@@ -21,11 +24,15 @@ _ORDERING = re.compile(
     r"[sS]tream(?!ing)|non_blocking|async_op|Event\b|_event|synchronize|\.wait\(|pin_memory|\.record\("
 )
 _SWITCHING = re.compile(
-    r"(?:wait|record|set|current|default)_stream\b|setStream|Stream(?:Context)?\s*\(|\bstream\s*\(|\.stream\s*[,)]"
-    r"|\bwith\b[^\n:]*[sS]tream|stream_(?:ctx|context)|enter_context\([^\n]*tream"
+    r"set_stream\b|setStream|StreamContext\(|\bstream\s*\(|partial\([\w.]+\.stream\b"
+    r"|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
 )
-_DOWNLOAD = re.compile(r"[\"']cpu[\"']")
-_BACKGROUND_WORK = ("async_op", "isend", "irecv", "_caffe2.", "wait_event", "capture_begin", "to_thread")
+_STREAM_API = re.compile(r"(?:wait|record|current|default)_stream\b|Stream\s*\(")
+_FOREIGN = re.compile(rf"(?m)^\s*(?:import|from) (?:{'|'.join(foreign.LIBRARIES)})\b")
+_DOWNLOAD = re.compile(r"[\"']cpu[\"'][^\n]*\s*non_blocking|non_blocking[^\n]*\s*[\"']cpu[\"']")
+_BACKGROUND_WORK = re.compile(r"async_op(?!\s*(?:=\s*False|:))|\bi(?:send|recv)\b|_caffe2\.|capture_begin")
+_ASSIGNED = re.compile(r"(?m)^[ \t]*((?:self\.)?\w+)(?:\[[^\n]*\])?(?::[^=\n]+)? = ")
+_STREAM_VARIABLE = re.compile(r"(\w+)(?::[^=\n]+)? = [^\n]*(?:\.Stream|\.stream)\(")
 _ALIAS = re.compile(
     r"(?:[sS]tream|_caffe2)\s+as\s+(\w+)|^[ \t]*(\w+)\s*=[^\n=]*(?:\.(?:set_)?stream|setStream\W*|_caffe2[.\w]*)[ \t]*$",
     re.MULTILINE,
@@ -40,6 +47,8 @@ class Program:
         self.options = options
         self.wrappers = {name: streams.WRAPPER_EFFECTS[role] for name, role in options.wrappers}
         self.wrapper_names = {name.rpartition(".")[2]: effect for name, effect in self.wrappers.items()}
+        self.is_small = len(module.source.text) < SMALL_FILE
+        self._reads_closely = self.is_small or bool(_FOREIGN.search(module.source.text))
         self._pins_memory = "pin_memory" in module.source.text
         self.relevant: set[ir.Node] = set()
         """The linted file's definitions that use streams, or lead to one that does."""
@@ -70,11 +79,42 @@ class Program:
 
     def starts_hazards(self, text: str) -> bool:
         """Whether code can begin a hazard: it switches streams, or starts work that the host does not wait for."""
-        if "tream" in text and _SWITCHING.search(text):
+        if "tream" in text and (_SWITCHING.search(text) or (self._reads_closely and _STREAM_API.search(text))):
             return True
-        if "non_blocking" in text and (self._pins_memory or _DOWNLOAD.search(text)):
+        if "with " in text and self._entered_variable and self._entered_variable.search(text):
             return True
-        return any(word in text for word in (*_BACKGROUND_WORK, *self.wrapper_names))
+        if "non_blocking" in text and (_DOWNLOAD.search(text) or self._copies_pinned(text)):
+            return True
+        if "to_thread" in text and "current_stream" in self.module.source.text:
+            return True
+        has_word = any(word in text for word in ("async_op", "isend", "irecv", "_caffe2", "capture_begin"))
+        return bool(has_word and _BACKGROUND_WORK.search(text)) or any(name in text for name in self.wrapper_names)
+
+    def _copies_pinned(self, text: str) -> bool:
+        """Pinned memory matters if it is downloaded into or outlives an upload, which takes a name."""
+        if not self._pins_memory:
+            return False
+        return (
+            self.is_small
+            or ("pin_memory" in text and "copy_" in text)
+            or any(name in text for name in self._pinned_names)
+        )
+
+    @cached_property
+    def _entered_variable(self) -> re.Pattern[str] | None:
+        """Matches a `with` on any name that a stream or stream context is assigned to."""
+        lines = (line for line in self.module.source.text.split("\n") if "tream(" in line)
+        names = sorted({name for line in lines for name in _STREAM_VARIABLE.findall(line)})
+        return re.compile(rf"\bwith\b[^\n:]*\b(?:{'|'.join(names)})\b") if names else None
+
+    @cached_property
+    def _pinned_names(self) -> frozenset[str]:
+        text = self.module.source.text
+        names = set()
+        for match in re.finditer("pin_memory", text):
+            assigned = _ASSIGNED.findall(text, max(match.start() - 400, 0), match.start())
+            names.update(assigned[-1:])
+        return frozenset(names)
 
     def stream_aliases(self, loose_text: str) -> frozenset[str]:
         """The global names that stand for a stream function or namespace."""

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from streamlint.analysis import regions
 from streamlint.analysis.doubt import Doubt, is_tensor
 from streamlint.analysis.hazards import Futility, Race
-from streamlint.analysis.logic import TRUE
+from streamlint.analysis.logic import TRUE, Logic
 from streamlint.analysis.ordering import Ordering
 from streamlint.analysis.trace import (
     HOST,
@@ -71,7 +71,7 @@ class RaceFinder:
         storage = access.storage
         history = self.history.get(storage)
         if history is None:
-            history = self.history[storage] = _births(storage, storage.origin)
+            history = self.history[storage] = _births(self.logic, storage, storage.origin)
         race = None
         if access.lane.kind is not LaneKind.COLLECTIVE and any(earlier.lane is not access.lane for earlier in history):
             # A stale read explains more than an overwritten one, so writes come first.
@@ -149,7 +149,7 @@ class RaceFinder:
         ):
             return None
         origin = Origin(Birth.STANDING, turn.start, turn.guard, [(TRUE, self.ordering.entry)], access.site, turn)
-        first = _births(storage, origin, is_wanted=True)[0]
+        first = _births(self.logic, storage, origin, is_wanted=True)[0]
         if self.ordering.may_be_same(first.lane, access.lane) or not self._is_unordered(
             first, access, access.guard, True
         ):
@@ -193,14 +193,14 @@ def _is_presumed(birth: Access) -> bool:
     return origin.birth is Birth.GIVEN or (origin.birth is Birth.RETURNED and not origin.sources)
 
 
-def _births(storage: Storage, origin: Origin, *, is_wanted: bool = False) -> list[Access]:
+def _births(logic: Logic, storage: Storage, origin: Origin, *, is_wanted: bool = False) -> list[Access]:
     """The write that made a tensor. A fresh `empty()` counts: its block may still be in use on that stream."""
     if origin.site is None or storage.place is Place.HOST or (origin.birth is Birth.STANDING and not is_wanted):
         return []
     return [
         Access(
             origin.index,
-            origin.guard if guard == TRUE or len(origin.lanes) == 1 else guard,
+            logic.both(origin.guard, guard),
             origin.site,
             origin.turn,
             lane,

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 
-from streamlint.analysis.program import Program, without_prose, words_in
+from streamlint.analysis.program import SMALL_FILE, Program, without_prose, words_in
 from streamlint.frontend import ir
 from streamlint.models import python
 
-SMALL_FILE = 12_000
 CALLER_LEVELS = 3
+FUNCTION_CALLER_LEVELS = 2
+MAX_CALLERS_PER_NAME = 3
 _OWN_MEMBER = re.compile(r"\b(?:self|cls|ctx|super\(\))\.(\w+)")
 _BARE_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _STORED = re.compile(
@@ -24,11 +25,10 @@ class Relevance:
         definitions = module.body.definitions()
         self.functions = [node for node in definitions if isinstance(node, ir.FunctionDef)]
         self.classes = [node for node in definitions if isinstance(node, ir.ClassDef)]
-        self.is_small = len(module.source.text) < SMALL_FILE
+        self.is_small = program.is_small
         self._members: dict[ir.Node, frozenset[str]] = {}
         self._names: dict[ir.Node, frozenset[str]] = {}
         loose = without_prose(module.body.loose_text())
-        self._loose_calls = frozenset(re.findall(r"(?<![\w.])(\w+)\(", loose))
         self._aliases = program.stream_aliases(loose)
         self.anchors: list[ir.FunctionDef] = [node for node in self.functions if self._is_anchor(node)]
         """The functions and methods that themselves switch streams or start asynchronous work."""
@@ -39,11 +39,14 @@ class Relevance:
                 self.anchors += [node for node in self._methods_of(cls) if self._is_anchor(node)]
         program.relevant.update(self.anchors)
         self._add_callers()
-        self.runs_module_body = (
-            program.starts_hazards(_without_imports(loose))
-            or bool(self._loose_calls & self._relevant_names() or self._loose_calls & self._aliases)
-            or any(re.search(rf"\b{alias}\.", loose) for alias in self._aliases)
+        self.runs_module_body = self.matters_at_top_level(loose) and (
+            self.is_small or "__main__" in loose or program.starts_hazards(_without_imports(loose))
         )
+
+    def matters_at_top_level(self, text: str) -> bool:
+        text = _without_imports(without_prose(text))
+        called = set(re.findall(r"(?<![\w.])(\w+)[(.]", text))
+        return self.program.starts_hazards(text) or bool(called & (self._relevant_names() | self._aliases))
 
     def _methods_of(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
         if cls not in self.methods:
@@ -88,6 +91,10 @@ class Relevance:
                 # In a large file, the users of a layer or of a user add time, but seldom evidence.
                 names -= {cls.name for cls, methods in self.methods.items() if level or _is_layer(methods)}
             added = [node for node in self.functions if node not in relevant and self._mentions(node, names)]
+            if not self.is_small and (
+                level >= FUNCTION_CALLER_LEVELS or len(added) > MAX_CALLERS_PER_NAME * len(names)
+            ):
+                added, names = [], set()
             for cls in self.classes:
                 if cls in self.methods or self._mentions(cls, names):
                     methods = self._methods_of(cls)

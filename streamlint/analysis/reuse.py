@@ -114,7 +114,7 @@ class ReuseFinder:
         turn = release.turn
         if (
             owner is self.ordering.entry
-            and self.caller_continues
+            and (self.caller_continues or turn is not self.trace.turns[0])
             and self._is_too_early(use, owner, turn.end, turn, paths, release)
         ):
             yield None

@@ -190,10 +190,11 @@ def run_branches(m: Machine, branches: list[tuple[Callable[[], Guard], list[ir.S
             break
     m.live = before
     if ended:
+        after = m.continuing(before, logic.without(before, ended))
         if m.frame.loops:
-            m.live = logic.without(before, ended)
+            m.live = after
         else:
-            _continue_on(m, logic.without(before, ended))
+            _continue_on(m, after)
 
 
 def _match(m: Machine, node: ir.Match) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from streamlint.analysis import attributes, conditions, devices, stdlib
+from streamlint.analysis import attributes, conditions, devices, lifetimes, stdlib
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.machine import Machine
@@ -65,6 +65,7 @@ def _connect(m: Machine, sources: Lanes, targets: Lanes, site: Site) -> None:
     for source_paths, source in sources:
         for target_paths, target in targets:
             m.order(source, target, site, m.logic.both(source_paths, target_paths), doubt=source in (ANY, PAST))
+            lifetimes.note_wait(m, source, target, m.logic.both(source_paths, target_paths))
 
 
 def call_new_stream(m: Machine, name: str, call: Call) -> Value:
@@ -133,7 +134,11 @@ def marks_of(m: Machine, event: Value, site: Site) -> Lanes:
                 marks.append((guard, mark.lane))
             elif not option.exists:
                 # An attribute was set before this call. An item or a result may be an event recorded during it.
-                is_older = option.path[0] in ROOTS_IN_VIEW and not any(isinstance(s, tuple) for s in option.path)
+                is_older = (
+                    bool(option.path)
+                    and option.path[0] in ROOTS_IN_VIEW
+                    and not any(isinstance(s, tuple) for s in option.path)
+                )
                 marks.append((guard, PAST if is_older else ANY))
             elif option.detail is not m.turn and not option.marks:
                 marks.append((guard, PAST))
@@ -199,6 +204,8 @@ def call_record_stream(m: Machine, name: str, call: Call) -> Value:
         if symbol.role is Role.UNKNOWN:
             storage = m.storage_of(symbol)
             storage.is_tensor |= symbol is call.args[0]
+            owners = [lane for _, lane in storage.origin.lanes]
+            storage.is_persistent |= all(lane not in owners for _, lane in lanes) and guard == m.live
             for paths, lane in lanes:
                 m.emit(Protect(m.tick(), m.logic.both(guard, paths), call.site, m.turn, storage, lane))
     m.notable_events += 1

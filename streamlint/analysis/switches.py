@@ -51,8 +51,11 @@ def _streams(m: Machine, stream: Value, *, is_guess: bool = False) -> Lanes:
     """The streams that a value may be, on the paths where it is not None."""
     lanes = []
     for guard, option in m.options(stream):
-        if isinstance(option, Symbol) and (paths := m.logic.without(guard, conditions.is_none(m, option))):
-            lanes.append((paths, stream_ops.lane_of(m, option, is_guess=is_guess)))
+        if isinstance(option, Symbol) and m.logic.both(guard, exists := conditions.is_none(m, option) ^ 1):
+            lane = stream_ops.lane_of(m, option, is_guess=is_guess)
+            lanes.append((guard, lane))
+            if not option.exists:
+                m.not_none[lane] = exists
     return lanes
 
 
