@@ -55,4 +55,4 @@ def lint_source(
 
     from streamlint.runner.checker import Checker
 
-    return Checker()(task).diagnostics
+    return task.selected(Checker()(task).diagnostics)

@@ -42,7 +42,7 @@ def lint_files(
             if known is None:
                 pending.append(task)
             else:
-                diagnostics += known
+                diagnostics += task.selected(known)
         if pending:
             diagnostics += _analyse(pending, jobs or _core_count(), cache, progress)
     finally:
@@ -84,7 +84,7 @@ def _analyse(
     pool = Pool(jobs)
     try:
         for done, (task, outcome) in enumerate(pool.run(tasks), 1):
-            diagnostics += outcome.diagnostics
+            diagnostics += task.selected(outcome.diagnostics)
             if cache:
                 cache.record_findings(task, outcome)
             if progress:

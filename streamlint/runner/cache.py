@@ -16,6 +16,7 @@ import zlib
 from typing import TYPE_CHECKING, Any
 
 import streamlint
+from streamlint.config.selection import UNUSED_SUPPRESSION
 from streamlint.frontend.files import digest, still_holds
 from streamlint.runner.tasks import Outcome, Task, read_file
 
@@ -96,7 +97,9 @@ class Cache:
         return self._criteria[criteria]
 
     def _task_key(self, task: Task) -> str:
-        return self._key((self._cwd, task.options, task.selection))
+        # Only the search for unused suppressions depends on which rules are selected.
+        selection = task.selection if task.selection.enables(UNUSED_SUPPRESSION) else None
+        return self._key((self._cwd, task.options, selection))
 
     def _entry(self, path: str, kind: str) -> Any:
         folder, _, name = path.rpartition(os.sep)

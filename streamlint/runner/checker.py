@@ -1,4 +1,4 @@
-"""Checks one file: the checker for its language, then suppression comments, then the selection of rules."""
+"""Checks one file: the checker for its language, then suppression comments."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ class Checker:
             with self._project.track() as depends_on:
                 findings = self._check(task, data)
             depends_on[os.path.abspath(task.path)] = digest(data)
-            return Outcome(_reported(task, data, findings), depends_on)
+            return Outcome(_unsuppressed(task, data, findings), depends_on)
         except MemoryError:
             self._project = Project()
             return failure(task, "STL903", "this file was not checked: the memory ran out")
@@ -60,11 +60,11 @@ class Checker:
         return check_python(task.path, data, task.options, self._project)
 
 
-def _reported(task: Task, data: bytes, findings: list[Diagnostic]) -> list[Diagnostic]:
+def _unsuppressed(task: Task, data: bytes, findings: list[Diagnostic]) -> list[Diagnostic]:
     enables = task.selection.enables
     checked = set(filter(enables, catalog.codes())) if enables(UNUSED_SUPPRESSION) else None
     kept = apply_suppressions(task.path, data, findings, checked=checked, noqa=task.noqa)
-    return sorted((finding for finding in kept if enables(finding.code)), key=lambda finding: finding.sort_key)
+    return sorted(kept, key=lambda finding: finding.sort_key)
 
 
 def _internal_error(task: Task, error: BaseException) -> Outcome:

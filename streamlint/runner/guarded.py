@@ -31,7 +31,7 @@ class GuardedLinter:
 
             self._pool = Pool(jobs=1)
         ((_, outcome),) = self._pool.run([task])
-        return outcome.diagnostics
+        return task.selected(outcome.diagnostics)
 
     def close(self) -> None:
         if self._pool:

@@ -33,9 +33,13 @@ class Task(NamedTuple):
     noqa: bool = True
     """False leaves `# noqa` comments to the caller."""
 
+    def selected(self, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
+        return [diagnostic for diagnostic in diagnostics if self.selection.enables(diagnostic.code)]
+
 
 class Outcome(NamedTuple):
     diagnostics: list[Diagnostic]
+    """Of all rules, selected or not, so that one cached result serves any selection."""
     depends_on: dict[str, str] | None = None
     """The state of every path that was read or probed; None if the result may not repeat, and must not be cached."""
 
@@ -112,4 +116,4 @@ def failure(task: Task, code: str, message: str, *notes: str) -> Outcome:
     from streamlint.diagnostics import Diagnostic, Span
 
     span = Span(1, 1, 1, 1, cell=1 if language(task.path) == NOTEBOOK else None)
-    return Outcome([Diagnostic(code, message, task.path, span, notes=notes)] if task.selection.enables(code) else [])
+    return Outcome([Diagnostic(code, message, task.path, span, notes=notes)])

@@ -13,6 +13,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 from typing import IO, TYPE_CHECKING
 from weakref import WeakSet
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 # The path is set before any import, so that nothing is ever imported from the linted project's folder.
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from streamlint.runner.worker import _main; _main()"
 _ORPHAN_GRACE_SECONDS = 10
+# A long analysis leaves cyclic garbage that the next file's memory would come on top of.
+_COLLECT_AFTER_SECONDS = 1.5
 # A forked worker closes its copies of these, or the others would never see their parent go.
 _request_pipes: WeakSet[IO[bytes]] = WeakSet()
 
@@ -148,7 +151,10 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
             tasks, seconds_each = pickle.load(requests)
             for task in tasks:
                 _end_after(int(seconds_each) + _ORPHAN_GRACE_SECONDS)
+                started = time.process_time()
                 outcome = check(task)
+                if time.process_time() - started > _COLLECT_AFTER_SECONDS:
+                    gc.collect()
                 _end_after(0)
                 replies.write(pickle.dumps(outcome))
                 replies.flush()

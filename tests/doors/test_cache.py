@@ -45,12 +45,20 @@ def test_content_is_the_key():
     assert places(lint()[0]) == [("a.py", 3, "STL101")]
 
 
-def test_settings_and_declared_torch_are_in_the_key():
+def test_declared_torch_is_in_the_key():
     write({"a.py": OLD_TORCH_RANDOM})
     assert lint()[0] == []
     write({"requirements.txt": "torch==1.1.0"})
     assert places(lint()[0]) == [("a.py", 5, "STL401")]
-    assert lint(ignore=["STL401"])[0] == []
+
+
+def test_one_result_serves_any_selection():
+    write({"a.py": RAW_SETTER + "x = 1  # noqa: STL201\n"})
+    assert lint(ignore=["STL101"]) == ([], 1)
+    findings, analysed = lint()
+    assert (places(findings), analysed) == ([("a.py", 5, "STL101")], 0)
+    assert places(lint(select=["STL2", "STL904"])[0]) == [("a.py", 6, "STL904")]
+    assert lint(select=["STL3", "STL904"])[0] == []
 
 
 def test_imported_files_are_in_the_key_even_when_absent():
