@@ -53,7 +53,7 @@ def print_diff(arguments: Namespace, linter: Linter, findings: list[Diagnostic])
     if findings and not arguments.quiet:
         held_back = sum(has_fix(f, unsafe=True) and not has_fix(f, unsafe=arguments.unsafe_fixes) for f in findings)
         more = f"; {held_back} more with --unsafe-fixes" if held_back else ""
-        inform(f"Would fix {fixed} of {len(findings)}{more}.")
+        inform(f"Would fix {fixed} problem{'s' * (fixed != 1)}{more}.")
     return fixed > 0
 
 
