@@ -23,7 +23,6 @@ from streamlint.report.terminal import printable
 VERSION = 1
 
 _INTERNAL_ERROR = "STL905"
-_ABOUT_WHOLE_FILE = ("STL901", "STL902", "STL903")
 _LONGEST_SOURCE = 200
 _PYTHON_DEFINITION = re.compile(r"\s*(?:async\s+)?(?:def|class)\s+(\w+)")
 _NATIVE_DEFINITION = re.compile(r"(?![\s}]*(?:if|else|for|while|switch|catch)\b)[^(=]*?([\w:~]+)\s*\(")
@@ -142,11 +141,17 @@ def _with_entries(
     findings = []
     for finding in sorted(diagnostics, key=lambda diagnostic: diagnostic.sort_key):
         scope = source = ""
-        if finding.code not in _ABOUT_WHOLE_FILE:
+        if not _is_about_whole_file(finding):
             part = documents.part(finding.path, finding.span.cell)
             scope, source = _scope(part, finding.span.line), _source(part, finding.span.line)
         findings.append((finding, _Entry(_relative(finding.path, folder), scope, finding.code, source)))
     return findings
+
+
+def _is_about_whole_file(finding: Diagnostic) -> bool:
+    """A limit can also concern one definition."""
+    at_top = finding.span.line == finding.span.column == 1
+    return finding.code in ("STL901", "STL902") or (finding.code == "STL903" and at_top)
 
 
 def _relative(path: str, folder: str) -> str:

@@ -74,6 +74,11 @@ def test_native_methods_are_told_apart():
     assert new_lines(lint("struct A {\n" + method("added") + method("old") + "};\n", "a.cu")) == [4]
 
 
+def test_a_limit_in_another_function_is_new():
+    write_baseline("known.json", lint("a\ndef old(): ...  # RACE\n", code="STL903"))
+    assert new_lines(lint("a\ndef added(): ...  # RACE\ndef old(): ...  # RACE\n", code="STL903")) == [2]
+
+
 def test_it_holds_in_another_checkout_and_from_another_folder(tmp_path, monkeypatch):
     write_baseline("one/ci/known.json", lint(LOADER, str(tmp_path / "one/pkg/loader.py")))
     assert json.loads(Path("one/ci/known.json").read_text())["findings"][0]["path"] == "../pkg/loader.py"
