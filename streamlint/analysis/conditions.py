@@ -12,6 +12,7 @@ from streamlint.analysis.trace import LaneKind
 from streamlint.analysis.values import (
     MISSING,
     NO,
+    NONE,
     YES,
     Choice,
     Const,
@@ -26,6 +27,7 @@ from streamlint.analysis.values import (
 )
 
 MAX_MEMBERS = 8
+_MAX_COMPARISON_COST = 100
 
 
 def as_value(guard: Guard) -> Value:
@@ -38,6 +40,17 @@ def _over(m: Machine, choice: Choice, test: Callable[[Value], Guard]) -> Guard:
     if all(result == options[0][1] for _, result in options):
         return options[0][1] if options else logic.fresh()
     return logic.any_of(logic.both(guard, result) for guard, result in options)
+
+
+def _is_costly(m: Machine, a: Value, b: Value) -> bool:
+    """Whether comparing option by option would give a condition too large to be of use."""
+    cost = 1
+    for value in (a, b):
+        if isinstance(value, Choice):
+            cost *= sum(m.logic.size(guard) for guard, _ in value.options)
+        elif not isinstance(value, Const):
+            cost *= 4
+    return cost > _MAX_COMPARISON_COST
 
 
 def truth(m: Machine, value: Value) -> Guard:
@@ -81,6 +94,8 @@ def is_none(m: Machine, value: Value) -> Guard:
 
 
 def equal(m: Machine, a: Value, b: Value) -> Guard:
+    if _is_costly(m, a, b) and NONE not in (a, b):
+        return m.logic.atom(frozenset((m.key_of(a), m.key_of(b))))
     if isinstance(a, Choice):
         return _over(m, a, lambda option: equal(m, option, b))
     if isinstance(b, Choice):
@@ -120,6 +135,8 @@ def equals_constant(m: Machine, value: Value, constant: object) -> Guard:
 
 
 def less(m: Machine, a: Value, b: Value) -> Guard:
+    if _is_costly(m, a, b):
+        return m.logic.atom(("<", m.key_of(a), m.key_of(b)))
     if isinstance(a, Choice):
         return _over(m, a, lambda option: less(m, option, b))
     if isinstance(b, Choice):
@@ -144,7 +161,11 @@ def contains(m: Machine, container: Value, item: Value) -> Guard:
         members = tuple((presence(m, cell), container.keys[key]) for key, cell in container.cells.items())
     else:
         return logic.atom(("in", m.key_of(item), m.key_of(container)))
-    known = logic.any_of(logic.both(guard, equal(m, member, item)) for guard, member in members)
+    known = FALSE
+    for guard, member in members:
+        known = logic.simplified(
+            logic.either(known, logic.both(guard, equal(m, member, item))), TRUE if known else m.live
+        )
     if container.rest is None:
         return known
     return logic.either(known, logic.atom(("in", m.key_of(item), m.key_of(container.rest))))
@@ -174,6 +195,8 @@ _LARGEST_TRACKED = 1 << 32
 
 
 def scalar_arithmetic(m: Machine, op: str, a: Value, b: Value) -> Value:
+    if _is_costly(m, a, b):
+        return m.scalar(op, m.key_of(a), m.key_of(b))
     if isinstance(a, Choice):
         return m.choose([(guard, scalar_arithmetic(m, op, option, b)) for guard, option in a.options])
     if isinstance(b, Choice):

@@ -35,6 +35,7 @@ class Doubt:
     def __init__(self, logic: Logic, trace: Trace) -> None:
         self.logic = logic
         self.trace = trace
+        self._direct: dict[tuple[Guard, Turn, Turn], Guard] = {}
         self.elsewhere: set[Link] = set()
         """The bare waits of the file's other entry points."""
 
@@ -42,13 +43,20 @@ class Doubt:
         """Of some paths, those on which the caller makes no other call between two, if there are any."""
         if first is second:
             return paths
-        for turn in self.trace.turns:
-            if turn.is_optional and first.start < turn.start < second.start:
-                paths = self.logic.without(paths, turn.guard) or paths
-        return paths
+        key = paths, first, second
+        if key not in self._direct:
+            for turn in self.trace.turns:
+                if turn.is_optional and first.start < turn.start < second.start:
+                    paths = self.logic.without(paths, turn.guard) or paths
+            self._direct[key] = paths
+        return self._direct[key]
 
     def is_unordered(self, paths: Guard, ordered: Guard) -> bool:
         logic = self.logic
+        if logic.both(paths, ordered) and not self.trace.two_valued:
+            return False
+        for unfinished in dict.fromkeys(self.trace.cut_short):
+            paths = logic.without(paths, unfinished)
         if not paths:
             return False
         ordered = logic.both(paths, ordered)

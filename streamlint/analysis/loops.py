@@ -28,10 +28,10 @@ from streamlint.analysis.values import (
 )
 from streamlint.frontend import ir
 
-UNKNOWN_ITERATIONS = 3
+UNKNOWN_ITERATIONS = 4
 MAX_COUNTED_ITERATIONS = 8
 MAX_ELEMENTS = 24
-_COSTLY_ITERATION = 120
+_COSTLY_ITERATION = 60
 
 
 class Elements(NamedTuple):
@@ -244,9 +244,8 @@ def _run_over(
                     m.doubt_everything(site)
                 break
             take(value, guard, found.is_complete)
-        if loop.mattered and loop.iterations > 1 and m.logic.without(m.live, has_more):
-            # The paths that need more iterations would miss the waits of the last ones.
-            m.live, loop.entered = m.logic.without(m.live, has_more), m.logic.without(loop.entered, has_more)
+        if loop.mattered and loop.iterations > 1 and has_more:
+            m.trace.cut_short.append(has_more)
     loop.finish(orelse, is_exact)
 
 

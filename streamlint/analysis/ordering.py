@@ -17,10 +17,10 @@ class _Spread:
 
     __slots__ = ("history", "position", "seen")
 
-    def __init__(self, lanes: Iterable[Lane], position: int) -> None:
+    def __init__(self, lanes: Iterable[Lane], position: int, paths: Guard) -> None:
         self.position = position
-        self.seen = dict.fromkeys(lanes, TRUE)
-        self.history = {lane: [(-1, TRUE)] for lane in self.seen}
+        self.seen = dict.fromkeys(lanes, paths)
+        self.history = {lane: [(-1, paths)] for lane in self.seen}
 
 
 class Ordering:
@@ -65,23 +65,30 @@ class Ordering:
         target: Lane,
         before: int,
         paths: Guard = TRUE,
+        *,
+        exact: bool = True,
     ) -> Guard:
         """The paths on which work launched on `sources` has finished when `target` starts work launched at `before`.
 
-        `turn` is the call that launched it, or None if it was the caller. The search stops once `paths` is covered.
+        `turn` is the call that launched it, or None if it was the caller. Only `paths` are looked at.
+        Unless `exact`, the first ordered ones found will do.
         """
         start = bisect_left(self._indices, launched)
-        spread = self._spreads.get((sources, start, turn))
+        spread = self._spreads.get((sources, start, turn, paths))
         if spread is None:
-            spread = self._spreads[sources, start, turn] = _Spread(map(self.canonical, sources), start)
+            spread = self._spreads[sources, start, turn, paths] = _Spread(map(self.canonical, sources), start, paths)
         target = self.canonical(target)
         logic, seen, edges = self.logic, spread.seen, self._edges
         known = self._known(spread, target, before)
-        while spread.position < len(edges) and edges[spread.position].index < before and logic.without(paths, known):
+        while (
+            spread.position < len(edges)
+            and edges[spread.position].index < before
+            and (known != paths if exact else not known)
+        ):
             edge = edges[spread.position]
             spread.position += 1
             if edge.source is ANY or (edge.source is PAST and edge.turn is not turn):
-                carried = edge.guard
+                carried = logic.both(edge.guard, paths)
             else:
                 carried = logic.both(
                     edge.guard, logic.any_of(seen.get(lane, FALSE) for lane in self.may_be(edge.source))

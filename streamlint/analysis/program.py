@@ -21,11 +21,11 @@ _DOCSTRING_OR_COMMENT = re.compile(
     r'"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|(?<![\'"])#[^\n\'"]*(?:\'[^\n"]*)?$', re.MULTILINE
 )
 _ORDERING = re.compile(
-    r"[sS]tream(?!ing)|non_blocking|async_op|Event\b|_event|synchronize|\.wait\(|pin_memory|\.record\("
+    r"_stream\b|\.stream\b|Stream\b|stream_c|non_blocking|async_op|Event\(|_event\(|synchronize|\.wait\(|pin_memory|\.record\(|_streams?\b"
 )
 _SWITCHING = re.compile(
-    r"set_stream\b|setStream|StreamContext\(|\bstream\s*\(|partial\([\w.]+\.stream\b"
-    r"|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
+    r"set_stream\b|setStream|StreamContext\(|(?<!def )\bstream\s*\(|partial\([\w.]+\.stream\b"
+    r"|\bwith\b[^\n:]*[sS]tream(?!ing|er)(?!\w*:)(?<!as stream)|\bwith [\w.]*stream:|enter_context\([^\n]*tream"
 )
 _STREAM_API = re.compile(r"(?:wait|record|current|default)_stream\b|Stream\s*\(")
 _FOREIGN = re.compile(rf"(?m)^\s*(?:import|from) (?:{'|'.join(foreign.LIBRARIES)})\b")

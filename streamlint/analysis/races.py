@@ -122,7 +122,10 @@ class RaceFinder:
             sources += tuple(lane for lane in self.symbolic if not self.ordering.may_be_same(lane, second.lane))
         turn = None if is_presumed else first.turn
         return self.doubt.is_unordered(
-            paths, self.ordering.ordered(sources, first.index, turn, second.lane, second.index, paths)
+            paths,
+            self.ordering.ordered(
+                sources, first.index, turn, second.lane, second.index, paths, exact=bool(self.trace.two_valued)
+            ),
         )
 
     def _is_credible(self, first: Access, second: Access, is_presumed: bool) -> bool:

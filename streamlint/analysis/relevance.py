@@ -13,6 +13,7 @@ FUNCTION_CALLER_LEVELS = 2
 MAX_CALLERS_PER_NAME = 3
 _OWN_MEMBER = re.compile(r"\b(?:self|cls|ctx|super\(\))\.(\w+)")
 _BARE_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
+_WAITS = re.compile(r"\.(?:wait(?:_stream|_event)?|synchronize)\(")
 _STORED = re.compile(
     r"\bself\.(\w+)(?:\s*(?::[^=\n]+)?[-+|]?=(?!=)|\[[^\n]*\]\s*=(?!=)|\.(?:app|ext|add|put|upd|set|ins))"
 )
@@ -141,9 +142,9 @@ class Relevance:
                 shares = self.members(node) & (shared if is_small else launchers)
                 is_brief = len(self.program.code_text(self.module, node)) < (4000 if is_small else 700)
                 is_entry = is_public and is_brief and (self.is_small or (not is_used and bool(shares)))
-            if is_entry or (
-                self.program.may_order(self.module, node) and not node.name.startswith("_") and node not in self.anchors
-            ):
+            text = self.program.code_text(self.module, node)
+            only_waits = len(text) < 1500 and _WAITS.search(text) and not node.name.startswith("_")
+            if is_entry or (only_waits and node not in self.anchors):
                 chosen.append(node)
         return chosen
 

@@ -122,7 +122,10 @@ class ReuseFinder:
     def _is_too_early(self, use: Access, owner: Lane, when: int, turn: Turn, paths: Guard, release: Release) -> bool:
         paths = self.doubt.directly(paths, use.turn, turn)
         if not self.doubt.is_unordered(
-            paths, self.ordering.ordered((use.lane,), use.index, use.turn, owner, when, paths)
+            paths,
+            self.ordering.ordered(
+                (use.lane,), use.index, use.turn, owner, when, paths, exact=bool(self.trace.two_valued)
+            ),
         ):
             return False
         caller_acts = use.turn is not turn or release.by_caller

@@ -216,5 +216,7 @@ class Trace:
     allocations: list[Storage] = field(default_factory=list)
     captures: list[Capture] = field(default_factory=list)
     lanes: list[Lane] = field(default_factory=list)
+    cut_short: list[Guard] = field(default_factory=list)
+    """The paths on which a loop needs more iterations than were run, and so lacks the waits of the last ones."""
     two_valued: list[Guard] = field(default_factory=list)
     """Conditions known to be true in some runs and false in others."""
