@@ -58,6 +58,20 @@ SIMULATED = {
                 return scaled
         """,
     ),
+    "returned_expression": (
+        ("STL202", "scale", "x * 3", "x * 3"),
+        """
+        import torch
+        def scale(x, side):
+            side.wait_stream(torch.cuda.current_stream())
+            try:
+                with torch.cuda.stream(side):
+                    return x * 3
+            finally:
+                torch.cuda.current_stream().wait_stream(side)  # fix
+                pass
+        """,
+    ),
     "calls_in_the_right_order": (
         ("STL201", "Mailbox", "source", "target.copy_(self.outgoing.pop(key))"),
         """

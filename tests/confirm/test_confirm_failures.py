@@ -84,7 +84,20 @@ def verdicts(folder):
             with torch.cuda.stream(side):
                 return x + 1
         """
+    aborting = """
+        import os
+        import torch
+        def main():
+            x = torch.ones(4, device="cuda")
+            with torch.cuda.stream(torch.cuda.Stream()):
+                if x.sum().item() != 4:
+                    os.write(2, b"CUDA error: device-side assert triggered")
+                    os.kill(os.getpid(), 9)
+        """
     findings = {
+        "fault": finding(
+            write(folder / "fault.py", aborting), "STL201", "main", 'torch.ones(4, device="cuda")', "x.sum()"
+        ),
         "crash": race(folder / "crash.py", "os.kill(os.getpid(), signal.SIGKILL)"),
         "hang": race(folder / "hang.py", f"{stray}; signal.signal(signal.SIGALRM, signal.SIG_IGN); time.sleep(99)"),
         "noisy": race(folder / "noisy.py", "open('litter', 'w').close(); os.write(1, b'{\"verdict\": 1}\\n')"),
@@ -115,6 +128,11 @@ def verdicts(folder):
 def test_could_not_run_gives_the_reason(verdicts, name, reason):
     assert verdicts[name].verdict == "could-not-run"
     assert reason in verdicts[name].detail
+
+
+def test_a_cuda_error_that_only_the_stall_causes_is_evidence(verdicts):
+    assert verdicts["fault"].verdict == "confirmed"
+    assert "observed a CUDA error that killed the process in two processes" in verdicts["fault"].detail
 
 
 def test_a_hang_leaves_no_process_behind(verdicts, folder):

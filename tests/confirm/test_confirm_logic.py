@@ -89,7 +89,7 @@ def prove(serial=(1,), stalled=(0,), ordered=(1,), overtaken=True):
     def run(setting):
         values = results[setting.mode]
         values.append(values.pop(0))
-        return Trial({"x": Value([values[-1]])}, met=[0], overtaken=overtaken and setting.mode == "stalled")
+        return Trial({"x": Value([values[-1]])}, met={0: 1.0}, overtaken=overtaken and setting.mode == "stalled")
 
     return Experiment(SimpleNamespace(), run, Setting("serial"), Trial()).prove(math.inf)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
+import collections
 import contextlib
 import functools
 import inspect
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -23,6 +23,7 @@ from .slicing import IMPORTS
 from .usage import Usage
 
 SEARCH_SECONDS = 12.0
+Lines = collections.Counter[tuple[str, int]]
 GROUP_WORDS = ("distributed", "all_reduce", "all_gather", "async_op")
 
 
@@ -56,6 +57,8 @@ class Casting:
         if script:
             self._prepare([statement.node for statement in script])
             yield iter([Program("the script", script=script)])
+        homes = {end.definitions[0].name for end in self._ends if end.definitions and end.path == job.path}
+        around = [name for name in around if homes <= self._outline.reachable([name])]
         for name in dict.fromkeys([*entry, *drivers[:3], *around]):
             # A helper that switches streams may be meant to, and leave the switch back to its caller.
             if job.kind != "stream-state" or name in (*entry, *drivers) or _is_self_contained(definitions[name], job):
@@ -85,7 +88,7 @@ class Casting:
         usage = Usage([*(node for _, node in stage.project.ran), *subject.ran])
         writer = functools.partial(Writer, self._job, usage, subject.namespace, stage.project.owns, ast.unparse(node))
         search = Search(lambda picks: writer(picks).write(name), self._attempt)
-        for driver in search.successes(time.monotonic() + min(SEARCH_SECONDS, self._job.timeout / 5)):
+        for driver in search.successes(min(SEARCH_SECONDS, self._job.timeout / 5)):
             yield Program(f"`{name}` on made-up inputs", driver=driver.source, made_up=True)
         if search.best and not search.best.progress.succeeded:
             self.complain(f"No inputs could be made for `{name}`", search.best.error)
@@ -101,7 +104,7 @@ class Casting:
             self.complaints.append(f"{what}: {self._stage.explain(error)}.")
 
     def _attempt(self, driver: Driver) -> Attempt:
-        lines: set[tuple[str, int]] = set()
+        lines: Lines = collections.Counter()
         ending = self._stage.run(Program("made-up inputs", driver=driver.source, made_up=True), self._covering(lines))
         frames = list(traceback.walk_tb(ending.error.__traceback__)) if ending.error else []
         failing = next((line for frame, line in frames if frame.f_code.co_filename == DRIVER), 0)
@@ -109,15 +112,22 @@ class Casting:
         ends = sum(end.is_parameter or _count(lines, end.path, end.start[0], end.end[0]) > 0 for end in self._ends)
         near = sum(_lines_run(lines, end) for end in self._ends)
         finished = ending.error is None
+        rounds = min(lines[self._ends[0].path, self._ends[0].start[0]], 16).bit_length()
         progress = Progress(
-            finished and ends == len(self._ends), ends, near, finished, len(lines), own[-1].f_lasti if own else 0
+            finished and ends == len(self._ends),
+            ends,
+            near,
+            finished,
+            len(lines),
+            rounds,
+            own[-1].f_lasti if own else 0,
         )
-        return Attempt(progress, ending.error, failing)
+        return Attempt(progress, ending.error, failing, is_missing_api(ending.error))
 
     @contextlib.contextmanager
-    def _covering(self, lines: set[tuple[str, int]]) -> Iterator[None]:
+    def _covering(self, lines: Lines) -> Iterator[None]:
         def on_line(frame: FrameType, event: str, argument: object) -> Tracer:
-            lines.add((real_path(frame.f_code.co_filename), frame.f_lineno))
+            lines[real_path(frame.f_code.co_filename), frame.f_lineno] += 1
             return on_line
 
         def on_call(frame: FrameType, event: str, argument: object) -> Tracer | None:
@@ -133,11 +143,11 @@ class Casting:
             threading.settrace(None)
 
 
-def _count(lines: set[tuple[str, int]], path: str, first: int, last: int) -> int:
+def _count(lines: Lines, path: str, first: int, last: int) -> int:
     return sum(file == path and first <= (line or 0) <= last for file, line in lines)
 
 
-def _lines_run(lines: set[tuple[str, int]], end: Place) -> int:
+def _lines_run(lines: Lines, end: Place) -> int:
     """In the function around one end, not counting the lines that raise errors."""
     if end.function is None:
         return 0

@@ -31,7 +31,7 @@ def confirm(job: Job, request: dict[str, object], launcher: Launcher) -> Outcome
         orders = {"job": request, "setting": asdict(setting)}
         return launcher.run(functools.partial(_run_once, job, orders, os.getcwd()), job.timeout)
 
-    serial, warm = survey(job, run)
+    serial, warm = survey(job, run, real_caller=True)
     if len(warm.reached) < 1 + (job.kind == "race"):
         raise NotReached(f"The command never reached the flagged lines{warm.complaint}.")
     if job.kind == "stream-state":

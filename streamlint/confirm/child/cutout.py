@@ -13,6 +13,7 @@ import torch
 from .casting import Casting
 from .job import CannotRun, Job, Outcome, one_line
 from .places import Place
+from .processes import if_gpu_fault_kills
 from .programs import GpuFault, Program, Stage
 from .race import Experiment, Proof, Setting, Trial, Unrepeatable, survey
 from .race_schedule import RaceSchedule
@@ -23,8 +24,10 @@ from .state import StateWatch
 from .values import Value
 
 MOST_EXPERIMENTS = 24
-MOST_IN_ORDER = 6
+MOST_IN_ORDER = 8
 """After this many programs in which the pair stayed in order, other inputs are unlikely to help."""
+MOST_IDLE = 2
+"""A line that launches nothing through torch may run a custom kernel, but with made-up inputs is often a no-op."""
 SECONDS_PER_PROGRAM = 6.0
 
 
@@ -53,10 +56,15 @@ class _Session:
     def __init__(self, job: Job) -> None:
         self._job, self._stage = job, Stage(job)
         self._deadline = time.monotonic() + 0.6 * job.timeout
-        self._in_order = self._experiments = 0
-        self._last_setting = Setting("serial")
+        self._in_order = self._experiments = self._idle_programs = 0
+        self._after_fault: Outcome | None = None
         self._first = Place(job, job.first)
         self._second = Place(job, job.second) if job.second and job.kind == "race" else None
+        self._readings: list[tuple[Place, Place | None]]
+        if self._second:
+            self._readings = [(self._first, second) for second in self._second.readings()]
+        else:
+            self._readings = [(first, None) for first in self._first.readings()]
         self._casting = Casting(job, self._stage, [self._first, *filter(None, [self._second])])
 
     def conclude(self) -> Outcome:
@@ -74,7 +82,7 @@ class _Session:
                     break
             # The file's own code knows how it is meant to be called: no made-up caller overrules it.
             overruled = tested and not program.made_up and self._job.kind != "stream-state"
-            if overruled or time.monotonic() > self._deadline:
+            if overruled or self._job.code == "STL207" or time.monotonic() > self._deadline:
                 break
         if self._job.code == "STL207" and (failure or not any("raised" in text for text in self._casting.complaints)):
             raise CannotRun("It needs two GPUs: with a single rank the collective was skipped or changed nothing.")
@@ -95,7 +103,6 @@ class _Session:
                 yield replace(program, from_side_stream=True, about=f"{program.about}, called on a side stream")
 
     def _run(self, program: Program, setting: Setting) -> Trial:
-        self._last_setting = setting
         schedule = schedule_for(self._job, self._first, self._second, setting, cold=False)
         ending = self._stage.run(program, schedule.installed(), setting.poison)
         trial = schedule.finish(ending.roots)
@@ -103,9 +110,30 @@ class _Session:
         trial.error = ending.error
         return trial
 
-    def _test_race(self, program: Program) -> Outcome | None:
+    def _survey(self, program: Program) -> tuple[Setting, Trial]:
+        """Settles on the first reading of the two ends under which they meet."""
         run = functools.partial(self._run, program)
-        serial, warm = survey(self._job, run)
+        for reading in self._readings if len(self._readings) > 1 else ():
+            self._first, self._second = reading
+            serial, warm = survey(self._job, run, real_caller=False)
+            if warm.met:
+                return serial, warm
+        self._first, self._second = self._readings[0]
+        return survey(self._job, run, real_caller=not program.made_up)
+
+    def _run_insured(self, program: Program, setting: Setting) -> Trial:
+        """A fault of the GPU that only a stall brings about may be the bug itself: a new process looks into it."""
+        self._after_fault = None
+        if setting.mode != "stalled":
+            return self._run(program, setting)
+        sequel = functools.partial(_confirm_fault, self._job, program, setting, self._stage.distributed)
+        self._after_fault = Outcome("could-not-run", "The GPU faulted in a stalled run.", sequel=sequel)
+        with if_gpu_fault_kills(self._after_fault):
+            return self._run(program, setting)
+
+    def _test_race(self, program: Program) -> Outcome | None:
+        run = functools.partial(self._run_insured, program)
+        serial, warm = self._survey(program)
         if not warm.met:
             if warm.error or len(warm.reached) < 1 + bool(self._second):
                 self._casting.complain(f"Could not use {program.about}", warm.error)
@@ -115,15 +143,20 @@ class _Session:
                     f"No inputs could be made: with {program.about}, the flagged lines shared no memory across streams."
                 )
                 return None
+        if program.made_up and self._launched_nothing(warm):
+            self._idle_programs += 1
+            if self._idle_programs > MOST_IDLE:
+                return None
         experiment = Experiment(self._job, run, serial, warm)
         try:
             deadline = min(self._deadline, time.monotonic() + SECONDS_PER_PROGRAM)
-            proof = experiment.prove(deadline, briefly=program.made_up and self._experiments >= 2)
-        except GpuFault as fault:
-            if self._last_setting.mode != "stalled":
+            proof = experiment.prove(
+                deadline, briefly=program.made_up and (self._experiments >= 2 or bool(self._idle_programs))
+            )
+        except GpuFault:
+            if self._after_fault is None:
                 raise
-            sequel = functools.partial(_confirm_fault, self._job, program, self._last_setting, self._stage.distributed)
-            return Outcome("could-not-run", str(fault), sequel=sequel)
+            return self._after_fault
         except Unrepeatable as reason:
             self._casting.complaints.insert(0, str(reason))
             return None
@@ -134,27 +167,34 @@ class _Session:
         drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
         return Outcome("confirmed", f"{experiment.describe(proof)} Ran {program.about}.", drafts=tuple(drafts))
 
+    def _launched_nothing(self, trial: Trial) -> bool:
+        expected_elsewhere = self._job.code == "STL403" or (self._second and self._second.on_host)
+        return self._job.kind == "race" and not trial.launched >= ({"first"} if expected_elsewhere else trial.reached)
+
     def repeat_fault(self, program: Program, setting: Setting, distributed: bool) -> Outcome:
         """Stale data used as an index kills the process, so the runs that must pass go first this time."""
         if distributed:
             self._stage.join_group()
         run = functools.partial(self._run, program)
-        experiment = Experiment(self._job, run, *survey(self._job, run))
+        experiment = Experiment(self._job, run, *self._survey(program))
         ordered = experiment.holds_when_ordered(setting)
         if ordered is None:
             raise CannotRun(
                 "The GPU faulted in a stalled run, and ordering the flagged pair did not restore the results."
             )
+        proof = Proof(setting, ordered, "the error", Value([]), None, 0)
+        drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
+        confirmed = Outcome("confirmed", "", drafts=tuple(drafts))
+
+        def saying(error: str) -> Outcome:
+            return replace(confirmed, detail=f"{experiment.describe_fault(setting, error)} Ran {program.about}.")
+
         try:
-            for _ in range(3):
-                run(setting)
+            with if_gpu_fault_kills(saying("a CUDA error that killed the process")):
+                for _ in range(3):
+                    run(setting)
         except GpuFault as fault:
-            failure = Value([], text=one_line(fault.__cause__ or fault))
-            proof = Proof(setting, ordered, "the GPU's state", Value([], text="no error"), failure, 0)
-            drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
-            return Outcome(
-                "confirmed", f"{experiment.describe_fault(proof)} Ran {program.about}.", drafts=tuple(drafts)
-            )
+            return saying(one_line(fault.__cause__ or fault))
         raise CannotRun("The GPU faulted in one stalled run, and not again.")
 
     def _test_state(self, program: Program) -> Outcome | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import copy
 import functools
 import os
 import sys
@@ -71,12 +72,19 @@ class Place:
         self.is_parameter = any(isinstance(node, ast.arg) for node in nodes)
         node = next(node for node in reversed(nodes) if _is_operation(node))
         self.is_caller = self.is_parameter or (bool(self.definitions) and isinstance(node, HAND_OVERS))
+        self._is_handed_over = any(isinstance(n, HAND_OVERS) and n.value is node for n in nodes) and bool(self.function)
         self.start, self.end = extent(node)
         self._is_header = hasattr(node, "body")
         if self._is_header:
             self.end = min(self.end, extent(getattr(node, "body")[0])[0])  # noqa: B009
         self.lines = range(self.start[0], self.end[0] + 1 - (self._is_header and self.end[0] > self.start[0]))
         self._seen: dict[tuple[CodeType, int], bool] = {}
+
+    def readings(self) -> list[Place]:
+        """In `return a + b` the access may be the addition, or the caller's use of the sum."""
+        as_caller = copy.copy(self)
+        as_caller.is_caller = True
+        return [self, as_caller] if self._is_handed_over and not self.is_caller else [self]
 
     def holds(self, frame: FrameType) -> bool:
         """Whether the instruction that the frame is executing belongs to this place."""

@@ -14,9 +14,9 @@ import sys
 import tempfile
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn, TypeVar, cast
 
 from .job import CannotRun
 
@@ -28,6 +28,19 @@ HEARTBEAT_SECONDS = 2.0
 def _prctl(option: int, value: int) -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+_wills: list[Path] = []
+
+
+@contextlib.contextmanager
+def if_gpu_fault_kills(result: object) -> Iterator[None]:
+    """In a child: what to answer if it dies in here of a CUDA error, which torch's destructors turn into an abort."""
+    for will in _wills:
+        will.write_bytes(pickle.dumps(result))
+    yield
+    for will in _wills:
+        will.unlink()
 
 
 class Launcher:
@@ -52,7 +65,10 @@ class Launcher:
                 return result
             if status is None:
                 raise CannotRun(f"The time limit of {seconds:g} s passed.")
-            raise CannotRun(_describe_death(status, folder / "log"))
+            log = (folder / "log").read_bytes()[-50_000:].decode(errors="replace")
+            if "CUDA error" in log and (folder / "will").exists():
+                return cast(Result, pickle.loads((folder / "will").read_bytes()))
+            raise CannotRun(_describe_death(status, log))
         finally:
             os.close(ended)
             _kill_descendants(child)
@@ -70,6 +86,7 @@ class Launcher:
             (folder / "work").mkdir()
             os.chdir(folder / "work")
             me = os.getpid()
+            _wills.append(folder / "will")
             try:
                 result = work()
             except CannotRun as reason:
@@ -104,10 +121,11 @@ class Launcher:
         return None
 
 
-def _describe_death(status: int, log: Path) -> str:
+def _describe_death(status: int, log: str) -> str:
     code = os.waitstatus_to_exitcode(status)
     how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
-    lines = log.read_bytes()[-2000:].decode(errors="replace").strip().splitlines() if log.exists() else []
+    lines = [line.strip() for line in log.splitlines() if line.strip() and not line.startswith("frame #")]
+    lines = [line for line in lines if "error:" in line.lower()] or lines
     return f"The process {how}" + (f": {lines[-1][:200].rstrip('.')}." if lines else ".")
 
 

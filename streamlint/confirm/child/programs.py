@@ -151,16 +151,13 @@ def _no_peer(*args: object, **kwargs: object) -> None:
     raise RuntimeError("sending and receiving need two GPUs")
 
 
-def is_missing_api(error: BaseException) -> bool:
-    owner = getattr(error, "obj", None)
-    module = owner.__name__ if isinstance(owner, types.ModuleType) else type(owner).__module__
-    if isinstance(error, AttributeError) and "_OpNamespace" in str(error):
-        return True
-    return (
-        isinstance(error, AttributeError)
-        and module.startswith("torch")
-        and not isinstance(owner, (torch.Tensor, torch.nn.Module))
-    )
+def is_missing_api(error: BaseException | None) -> bool:
+    if not isinstance(error, AttributeError):
+        return False
+    if isinstance(error.obj, types.ModuleType):
+        return error.obj.__name__.startswith("torch")
+    # Any other attribute that a torch object lacks more likely means a wrong guess at an input.
+    return "_OpNamespace" in str(error) or (isinstance(error.obj, cuda.Stream) and str(error.name).startswith("_"))
 
 
 def seed() -> None:

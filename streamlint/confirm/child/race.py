@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from .job import CannotRun, Job
@@ -47,10 +47,8 @@ class Trial:
     """The ends that ran a tensor operation."""
     only_allocates: bool = True
     visits: int = 0
-    met: list[int] = field(default_factory=list)
-    """The executions of the first access whose memory the other end went on to touch from elsewhere."""
-    gap_ms: float = 0.0
-    """The longest the host took from the first access to the second."""
+    met: dict[int, float] = field(default_factory=dict)
+    """The executions of the first access whose memory the other end went on to touch, and how many ms later."""
     overtaken: bool = False
     """The second access, or the overwrite of the freed block, ended while the first had not yet begun."""
     stalled_at: list[Stack] = field(default_factory=list)
@@ -86,16 +84,18 @@ class Proof:
     still_wrong: int
 
 
-def survey(job: Job, run: Runner) -> tuple[Setting, Trial]:
+def survey(job: Job, run: Runner, real_caller: bool) -> tuple[Setting, Trial]:
     """Warms up, and finds out how the flagged pair can be seen at run time."""
     setting = Setting("serial")
     trial = run(setting)
     if job.kind != "race" or job.second is None or trial.reached != {"first", "second"}:
         return setting, trial
     opaque = trial.reached - trial.launched
-    if job.second.on_host or job.code == "STL403":
-        opaque.add("second")
     leftovers = trial.only_allocates and "first" in trial.launched
+    # A line can hold both torch operations and a launch that torch does not see.
+    unseen_launch = real_caller and not (trial.met or opaque or leftovers)
+    if job.second.on_host or job.code == "STL403" or unseen_launch:
+        opaque.add("second")
     if opaque or leftovers:
         setting = replace(setting, opaque=tuple(sorted(opaque)), leftovers=leftovers)
         trial = run(setting)
@@ -133,18 +133,24 @@ class Experiment:
 
     def _settings(self) -> Iterator[Setting]:
         self._reference(0)
-        met = self._warm.met or list(range(self._warm.visits))
+        gaps = self._warm.met or dict.fromkeys(range(self._warm.visits), 0.0)
+
+        def stalling(visits: Sequence[int]) -> Setting:
+            needed = 3 * max((gaps[visit] for visit in visits), default=0.0)
+            stall_ms = min(max(needed, 50.0 if self._cold else 12.0), 400.0)
+            return replace(self._serial, mode="stalled", visits=tuple(visits), stall_ms=stall_ms)
+
+        # Stalls add up, so start with the visits that need only short ones.
+        near = sorted(visit for visit, gap in gaps.items() if gap <= 3 * min(gaps.values()) + 5)
         # A cold process spends its first round loading kernels, which orders everything.
-        visits = tuple(met[-MOST_STALLS:] if self._cold else met[:MOST_STALLS])
-        stall_ms = min(max(50.0 if self._cold else 12.0, 3 * self._warm.gap_ms), 400.0)
-        usual = replace(self._serial, mode="stalled", visits=visits, stall_ms=stall_ms)
+        usual = stalling(near[-MOST_STALLS:] if self._cold else near[:MOST_STALLS])
         yield usual
         if not self._cold:
             yield usual  # A stalled run needs more memory than a serial one, and getting it can synchronise.
         if not self.overtaken:
-            yield replace(usual, stall_ms=5 * stall_ms, visits=visits[:4], eager=self._cold)
-        if len(visits) > 1:
-            yield from (replace(usual, visits=(visit,)) for visit in dict.fromkeys((visits[-1], *visits[:2])))
+            yield replace(usual, stall_ms=5 * usual.stall_ms, visits=usual.visits[:4], eager=self._cold)
+        if len(gaps) > 1:
+            yield from (stalling([visit]) for visit in dict.fromkeys((max(gaps), *sorted(gaps)[:2])))
         if self.overtaken:
             yield replace(usual, poison=0x3F)  # Zero may be the right answer. It goes last: it is a wild index.
 
@@ -179,11 +185,10 @@ class Experiment:
         right = all(trial.met and same(expected[name], trial.values.get(name)) for trial in trials for name in names)
         return trials[-1] if right else None
 
-    def describe_fault(self, proof: Proof) -> str:
-        assert proof.observed
+    def describe_fault(self, setting: Setting, error: str) -> str:
         return (
-            f"Expected no error, observed {proof.observed.text!r} in two processes out of two, when "
-            f"{self._ends()[0]} was held back (a stall of {proof.setting.stall_ms:.0f} ms). Serialised runs repeat, "
+            f"Expected no error, observed {error} in two processes out of two, when "
+            f"{self._ends()[0]} was held back (a stall of {setting.stall_ms:.0f} ms). Serialised runs repeat, "
             "and ordering just the flagged pair removes the error."
         )
 

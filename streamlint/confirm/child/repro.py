@@ -137,7 +137,9 @@ class Drafter:
         reuses = self._own_lines(proof.stalled.reused_at)
         conditions = ("", " and torch.cuda.current_stream() != torch.cuda.default_stream()")
         needs_keep = not proof.name.startswith("`")
-        limits = [(conditions[0], 24), (conditions[1], 24), (conditions[0], 1)]
+        stall_ms = int(max(25.0, 2 * proof.setting.stall_ms))
+        many = min(24, max(2, 2000 // stall_ms))
+        limits = [(conditions[0], many), (conditions[1], many), (conditions[0], 1)]
         for (condition, most), insist in itertools.product(limits, (False, True)[: 1 + bool(reuses)]):
             parts = self._parts()
             for end in filter(None, (first, second)) if needs_keep else ():
@@ -153,7 +155,7 @@ class Drafter:
                 RACE.format(
                     condition=condition,
                     most=most,
-                    cycles=f"{int(max(25.0, 2 * proof.setting.stall_ms)) * CYCLES_PER_MS:_}",
+                    cycles=f"{stall_ms * CYCLES_PER_MS:_}",
                     caller=self._caller.format(""),
                     poison=proof.setting.poison or "",
                     pinned="\n    poison_pinned()" * any(end and end.on_host for end in (first, second)),

@@ -79,7 +79,6 @@ class Schedule(Interposer):
         self.trial.values = {f"`{name}`": value for name, value in observe(roots).items()}
         self.trial.computed = observe(self.watched)
         self.trial.overtaken |= any(done.elapsed_time(gate) > 0 for done, gate in self._finishes)
-        self.trial.met = sorted(set(self.trial.met))
         return self.trial
 
     def visit(self, stream: Any, operation: Operation | None = None) -> Visit:
@@ -106,9 +105,7 @@ class Schedule(Interposer):
         self._open = None
 
     def meet(self, visit: Visit) -> None:
-        if visit.number not in self.trial.met:
-            self.trial.met.append(visit.number)
-            self.trial.gap_ms = max(self.trial.gap_ms, 1000 * (time.perf_counter() - visit.since))
+        self.trial.met.setdefault(visit.number, 1000 * (time.perf_counter() - visit.since))
 
     def note_finish(self, visit: Visit, stream: Any) -> None:
         """Something has just been queued on `stream`, or done on the host (None), that should follow the visit."""

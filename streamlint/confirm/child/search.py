@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import collections
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -25,6 +25,8 @@ class Progress(NamedTuple):
     """Lines run in the functions that hold the flagged lines."""
     finished: bool
     lines: int
+    rounds: int
+    """Roughly how often the first access ran: many bugs need one round to meet the next."""
     depth: int
     """How far into the failing line's function the error came."""
 
@@ -34,6 +36,8 @@ class Attempt(NamedTuple):
     error: BaseException | None
     failing_line: int
     """In the driver."""
+    hopeless: bool
+    """No other input can avoid the error."""
 
 
 class Search:
@@ -41,15 +45,29 @@ class Search:
         self._write, self._attempt = write, attempt
         self.best: Attempt | None = None
 
-    def successes(self, deadline: float) -> Iterator[Driver]:
-        """Each attempt changes one choice of an earlier one that got somewhere new; half build on the best so far."""
+    def successes(self, seconds: float) -> Iterator[Driver]:
+        """Drivers that got somewhere new come at once; those much like an earlier one are spread between them."""
+        alike: collections.deque[Driver] = collections.deque()
+        deadline = time.monotonic() + seconds
+        for number, (driver, succeeded, is_news) in enumerate(self._attempts()):
+            left = deadline - time.monotonic()
+            if succeeded:
+                (alike.appendleft if is_news else alike.append)(driver)
+            if alike and ((succeeded and is_news) or number % 6 == 0):
+                yield alike.popleft()
+            if left < 0:
+                break
+            deadline = time.monotonic() + left  # What the caller does with a driver is not search time.
+        yield from alike
+
+    def _attempts(self) -> Iterator[tuple[Driver, bool, bool]]:
+        """Each changes one choice of an earlier one that got somewhere new; half build on the best so far."""
         tried: set[str] = set()
         outcomes: set[tuple[Progress, str]] = set()
         leads: list[tuple[Progress | None, Iterator[dict[str, int]]]] = [(None, iter([{}]))]
         last_news = 0
-        for turn in itertools.count():
-            if not leads or len(tried) - last_news > PATIENCE or (tried and time.monotonic() > deadline):
-                return
+        while leads and len(tried) - last_news <= PATIENCE:
+            turn = len(tried)
             lead = leads[turn // 2 % len(leads)] if turn % 2 else max(leads, key=lambda lead: lead[0] or ())
             taken = next(lead[1], None)
             if taken is None:
@@ -63,13 +81,15 @@ class Search:
             attempt = self._attempt(driver)
             if self.best is None or attempt.progress > self.best.progress:
                 self.best = attempt
+                if attempt.hopeless and attempt.progress.ends:
+                    return
             outcome = attempt.progress, re.sub(r"0x\w+|\d+", "", str(attempt.error))[:60]
-            if outcome not in outcomes:
+            is_news = outcome not in outcomes
+            if is_news:
                 outcomes.add(outcome)
                 last_news = len(tried)
                 leads.append((attempt.progress, _changes(picks, driver.steps.get(attempt.failing_line))))
-            if attempt.progress.succeeded:
-                yield driver
+            yield driver, attempt.progress.succeeded, is_news
 
 
 def _changes(picks: Picks, failing_step: str | None) -> Iterator[dict[str, int]]:
