@@ -8,6 +8,7 @@ from streamlint.analysis import calls, classes, devices, scopes, tensor_ops, tra
 from streamlint.analysis.frames import Site, Spelling
 from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
+from streamlint.analysis.trace import Birth
 from streamlint.analysis.values import (
     Call,
     Class,
@@ -36,8 +37,15 @@ def part_of(m: Machine, parent: Symbol, step: Hashable) -> Symbol:
     if not isinstance(part, Symbol):
         role = Role.SCALAR if parent.role is Role.SCALAR else Role.UNKNOWN
         path = (*parent.path[-_MAX_PATH:], step)
-        part = parent.cells[cell] = Symbol(m.intern((parent.key, step)), parent.origin, role, path, parent=parent)
+        origin = m.standing if parent.origin.birth is Birth.GIVEN and _is_long_lived(path) else parent.origin
+        part = parent.cells[cell] = Symbol(m.intern((parent.key, step)), origin, role, path, parent=parent)
     return part
+
+
+def _is_long_lived(path: tuple[Hashable, ...]) -> bool:
+    """An argument's fields are as fresh as it is, but not the fields of those, nor state that it merely refers to."""
+    names = [step for step in path[1:] if isinstance(step, str)]
+    return len(names) > 2 or (len(names) == 2 and any(tensors.LIKE_STATE.search(name) for name in names))
 
 
 def read(m: Machine, owner: Value, name: str, site: Site) -> Value:

@@ -11,13 +11,17 @@ from streamlint.analysis import accesses, callbacks, calls, classes, contexts, l
 from streamlint.analysis.frames import Frame, Site, Spelling
 from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
-from streamlint.analysis.trace import ANY, HOST, Birth, Origin, Place, Turn, Via
+from streamlint.analysis.trace import ANY, HOST, Access, Birth, Origin, Place, Turn, Via
 from streamlint.analysis.values import NONE, Call, Const, Function, Partial, Role, Suspended, Symbol, Value
 from streamlint.frontend import ir
 from streamlint.models import python, tensors, training
 
 STEPS_PER_CALL = 700
 THOROUGH_STEPS_PER_CALL = 1500
+EFFORT_PER_CALL = 8000
+THOROUGH_EFFORT_PER_CALL = 20_000
+STEPS_PER_RUN = 2500
+EFFORT_PER_RUN = 16_000
 _MAX_CALLBACKS = 8
 
 
@@ -38,11 +42,18 @@ class Caller:
             Origin(Birth.GIVEN, turn.start, m.live, m.current_lanes(), self.site, turn) if self.presumes else m.standing
         )
         m.step_limit = m.steps + (THOROUGH_STEPS_PER_CALL if m.thorough else STEPS_PER_CALL)
+        m.effort_limit = m.logic.effort + (THOROUGH_EFFORT_PER_CALL if m.thorough else EFFORT_PER_CALL)
         m.unjoined.clear()
         m.root.returns, m.root.results = [], []
         action()
         turn.end = m.tick()
         m.live = TRUE
+
+    @property
+    def is_spent(self) -> bool:
+        """Whether this run has had its share. What it has not reached gets a run of its own."""
+        m, share = self.m, 3 if self.m.thorough else 1
+        return m.steps > STEPS_PER_RUN * share or m.logic.effort > EFFORT_PER_RUN * share
 
     def settle(self) -> None:
         """What a constructor launched has long finished when the methods are called."""
@@ -81,7 +92,7 @@ class Caller:
         match = re.compile(rf"[(,*\s]({re.escape(name)})\s*[:=,)]").search(text, start, function.node.end)
         node = ir.Node(*match.span(1)) if match else ir.Node(start, start + len(function.name))
         site = Site(Frame(function.module, function, None, TRUE), node, None)
-        origin = replace(m.given, site=site) if self.presumes else m.standing
+        origin = replace(m.given, site=site) if self.presumes and not tensors.LIKE_A_WEIGHT.search(name) else m.standing
         symbol = Symbol(
             m.fresh_key(), origin, path=("parameter", name), born=m.live, spelling=Spelling(function.module, node)
         )
@@ -123,7 +134,11 @@ class Caller:
         else:
             result = suspension.run_to_end(m, result, self.site)
             after = m.live
-            m.turn.promised = lifetimes.promised_lanes(m, result) if m.unjoined else set()
+            if m.unjoined and m.unjoined & lifetimes.promised_lanes(m, result):
+                # The caller has been left a stream or an event to wait on.
+                m.root.results = (
+                    [(guard, NONE) for guard, _ in m.root.results] if _is_made_in(m, result) else m.root.results
+                )
             for (m.live, value), (_, site) in zip(m.root.results, m.root.returns, strict=False):
                 self._use(value, site)
             m.live = after
@@ -167,7 +182,13 @@ class Caller:
         for callback in [*reversed(m.callbacks[:position])]:
             function = callbacks.function_in(callback.callee)
             is_due = not callback.has_run or (again and callback.is_driven and callback.context is None)
-            if function is None or not is_due or function.node in seen or len(seen) >= _MAX_CALLBACKS:
+            if (
+                function is None
+                or not is_due
+                or function.node in seen
+                or len(seen) >= _MAX_CALLBACKS
+                or (again and self.is_spent)
+            ):
                 continue
             seen.add(function.node)
             callback.has_run = callback.is_driven = True
@@ -207,6 +228,15 @@ class Caller:
             if worker.is_waiting and not worker.was_fed:
                 worker.may_wait = False
                 self.turn("worker", worker.run, optional=True)
+
+
+def _is_made_in(m: Machine, result: Value) -> bool:
+    """Whether this call launched work on any part of its result."""
+    storages = {symbol.storage for _, symbol in stdlib.leaves(m, [result]) if symbol.storage}
+    written = (
+        e.storage for e in reversed(m.trace.events[-400:]) if isinstance(e, Access) and e.turn is m.turn and e.writes
+    )
+    return any(storage.origin.turn is m.turn for storage in storages) or not storages.isdisjoint(written)
 
 
 def _binds_loop_variable(function: Function, parameter: ir.Parameter) -> bool:

@@ -200,13 +200,14 @@ def decorated(m: Machine, function: Function, site: Site) -> Value:
 def is_worth_following(m: Machine, function: Function, call: Call, *, constructs: bool = False) -> bool:
     program, module, node = m.program, function.module, function.node
     depth = m.frame.depth
-    if depth >= MAX_DEPTH or sum(frame.function is function for frame in m.frames) >= MAX_RECURSION:
+    recursion = sum(frame.function is function for frame in m.frames)
+    if depth >= MAX_DEPTH or recursion >= MAX_RECURSION or (recursion and not any(map(_is_in_view, call.args))):
         return False
     if m.frame is m.root:
         return True
     size = len(program.code_text(module, node))
     if m.is_over_budget:
-        return size < 4 * _SMALL_FUNCTION and program.may_order(module, node) and m.steps < 2 * m.step_limit
+        return size < _SMALL_FUNCTION and program.may_order(module, node) and m.steps < m.step_limit + 200
     if isinstance(node, ir.Lambda) or function.enclosing is not None or node in program.relevant:
         return True
     if module is program.module and (size < _SMALL_FUNCTION or program.is_small):
@@ -224,6 +225,13 @@ def is_worth_following(m: Machine, function: Function, call: Call, *, constructs
         return depth < MAX_THOROUGH_DEPTH
     is_hot = bool(m.unjoined) or m.block is not None
     return is_hot and bool(carried) and (module is program.module or depth < MAX_HOT_DEPTH)
+
+
+def _is_in_view(value: Value) -> bool:
+    """Recursion over a value that is out of view would never reach its end."""
+    return isinstance(value, (Sequence, Mapping)) or (
+        isinstance(value, Symbol) and value.exists and not value.lane and value.path != ("self",)
+    )
 
 
 def _call_function(m: Machine, function: Function, call: Call) -> Value:
@@ -314,7 +322,7 @@ def run(m: Machine, frame: Frame) -> Value:
     m.frame = frame
     m.frames.append(frame)
     m.steps += 1
-    if not m.muted:
+    if not m.muted and not m.is_over_budget and not m.logic.is_vague(m.live):
         m.executed.add(frame.function.node)
     statements.run_block(m, frame.function.code.body)
     if m.live:

@@ -6,9 +6,23 @@ from collections import defaultdict
 from functools import cached_property
 
 from streamlint.analysis.logic import FALSE, Guard, Logic
-from streamlint.analysis.trace import ANY, HOST, Access, Birth, Edge, Lane, LaneKind, Place, Storage, Trace, Turn
+from streamlint.analysis.trace import (
+    ANY,
+    HOST,
+    Access,
+    Birth,
+    Edge,
+    Lane,
+    LaneKind,
+    Origin,
+    Place,
+    Storage,
+    Trace,
+    Turn,
+)
 from streamlint.models import python
 
+_MAX_ANCESTORS = 24
 Link = tuple[str, str]
 """(the lane waited for, the lane that waits), by label."""
 
@@ -20,15 +34,26 @@ def label(lane: Lane) -> str:
     return lane.name.rpartition(".")[2] if lane.is_side else f"<{lane.kind.name}>"
 
 
-def is_tensor(storage: Storage, depth: int = 0) -> bool:
+def is_tensor(storage: Storage) -> bool:
     """Whether anything in the whole trace shows that a value is a tensor on a device."""
     if storage.place is Place.UNKNOWN and storage.may_be_host:
         return False
-    if storage.is_tensor or storage.is_tested_as_tensor:
-        return True
-    if storage.is_attribute or depth > 12 or storage.origin.birth not in (Birth.COMPUTED, Birth.RETURNED):
-        return False
-    return any(is_tensor(source, depth + 3) for source in storage.origin.sources)
+    pending, seen = [storage], {storage}
+    while pending and len(seen) < _MAX_ANCESTORS:
+        value = pending.pop()
+        if value.place is Place.UNKNOWN and value.may_be_host:
+            continue
+        if value.is_tensor or value.is_tested_as_tensor:
+            return True
+        if not value.is_attribute and value.origin.birth in (Birth.COMPUTED, Birth.RETURNED):
+            pending += (source for source in value.origin.sources if source not in seen)
+            seen.update(value.origin.sources)
+    return False
+
+
+def is_computed(origin: Origin) -> bool:
+    """Whether a call out of view was given a tensor, and so presumably made its result."""
+    return any(map(is_tensor, origin.sources))
 
 
 class Doubt:
@@ -53,7 +78,7 @@ class Doubt:
 
     def is_unordered(self, paths: Guard, ordered: Guard) -> bool:
         logic = self.logic
-        if logic.both(paths, ordered) and not self.trace.two_valued:
+        if logic.is_vague(paths) or (logic.both(paths, ordered) and not self.trace.two_valued):
             return False
         for unfinished in dict.fromkeys(self.trace.cut_short):
             paths = logic.without(paths, unfinished)

@@ -94,7 +94,7 @@ def _analyse_alone(module: Module, project: Project, options: AnalysisOptions) -
         found = _hazards(run, elsewhere, leaking, findings)
         if any(not isinstance(hazard, StateHazard) for hazard in found):
             # Before speaking, look into the calls that were passed over: any of them may hold the wait.
-            closer = _run(program, run.point, Findings(module), thorough=True)
+            closer = _run(program, run.point, Findings(module), thorough=True) if run.machine.has_skipped else None
             found = _hazards(closer, elsewhere, leaking, findings) if closer else found
         hazards += found
     unique: dict[Hashable, Hazard] = {}

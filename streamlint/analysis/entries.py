@@ -16,7 +16,6 @@ from streamlint.frontend import ir
 from streamlint.models import python, training
 
 MODULE_ENTRY = "<module>"
-STEPS_PER_CLASS = 6000
 _CHEAP_ROUND = 250
 _NOT_CALLED_DIRECTLY = frozenset(
     ("__init__", "__post_init__", "__new__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__repr__", "__del__")
@@ -75,6 +74,7 @@ def _drive_module(m: Machine) -> None:
         m.frames.append(frame)
         for statement in module.body.statements():
             m.step_limit = max(m.step_limit, m.steps + 100)
+            m.effort_limit = max(m.effort_limit, m.logic.effort + 500)
             statements.run_block(m, [statement])
         m.frames.pop()
         m.frame = m.root
@@ -101,7 +101,7 @@ def _drive_function(m: Machine, node: ir.FunctionDef, once: bool = False, presum
     for round_number in range(2):
         caller.turn(node.name, lambda: caller.call(function))
         caller.run_callbacks(again=round_number > 0)
-        if once or not m.notable_events:
+        if once or not m.notable_events or caller.is_spent:
             break
     caller.finish_workers()
 
@@ -173,10 +173,10 @@ def _drive_class(
     for round_number in range(3):
         steps = m.steps
         for function in functions:
-            if m.steps < STEPS_PER_CLASS * (1 + 2 * m.thorough):
+            if not caller.is_spent:
                 caller.turn(function.name, partial(_call_method, caller, instance, function), optional=is_optional)
         caller.run_callbacks(again=round_number > 0)
-        if round_number and (m.steps - steps > _CHEAP_ROUND or not m.notable_events):
+        if caller.is_spent or round_number and (m.steps - steps > _CHEAP_ROUND or not m.notable_events):
             break
     caller.finish_workers()
 

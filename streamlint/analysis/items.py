@@ -91,13 +91,17 @@ def record_fields(symbol: Symbol) -> tuple[str, ...] | None:
     return fields.value if isinstance(fields, Const) else None
 
 
-def _selector(m: Machine, index: Value, size: int) -> list[Guard]:
+def _selector(m: Machine, index: Value, size: int, is_counted: bool) -> list[Guard]:
     """For each slot of a ring, the paths on which an unknown index picks it."""
     key = (m.key_of(index), size)
     if key not in m.selectors:
-        # Two different indices in one call, such as `i` and `i + 1`, are taken to be neighbours.
         neighbour = m.selectors.get((m.turn, size))
-        guards = m.logic.partition(size) if neighbour is None else neighbour[-1:] + neighbour[:-1]
+        if neighbour is None or not is_counted:
+            # In a list of unknown length, whether two indices meet cannot be told.
+            guards = m.logic.partition(size, vague=neighbour is not None)
+        else:
+            # Two different indices in one call, such as `i` and `i + 1`, are taken to be neighbours.
+            guards = neighbour[-1:] + neighbour[:-1]
         m.selectors[key] = m.selectors[m.turn, size] = guards
     return m.selectors[key]
 
@@ -118,7 +122,13 @@ def positions(m: Machine, sequence: Sequence, index: Value) -> list[tuple[Guard,
                 break
         return found
     present = present[:MAX_RING]
-    return list(zip(_selector(m, index, len(present)), present, strict=True)) if present else []
+    return (
+        list(
+            zip(_selector(m, index, len(present), sequence.counted and len(entries) <= MAX_RING), present, strict=True)
+        )
+        if present
+        else []
+    )
 
 
 def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:
@@ -127,6 +137,8 @@ def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:
         if all(bound is None or isinstance(bound, int) for bound in bounds) and bounds[2] != 0 and sequence.counted:
             return Sequence(sequence.kind, sequence.entries[slice(*bounds)], sequence.rest, m.live)
         return Sequence(sequence.kind, sequence.entries, sequence.rest, m.live, counted=False)
+    if sequence.kind == "unknown" and sequence.rest is not None and not isinstance(index, Const):
+        return element_of(m, sequence.rest, index)
     options = [(guard, sequence.entries[at][1]) for guard, at in positions(m, sequence, index)]
     covered = m.logic.any_of(guard for guard, _ in options)
     if not options or (sequence.rest is not None and m.logic.without(m.live, covered)):

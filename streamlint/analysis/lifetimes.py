@@ -28,7 +28,7 @@ from streamlint.analysis.values import (
 )
 
 MAX_WATCHES = 40
-MAX_SEARCH_EFFORT = 60_000
+MAX_SEARCH_EFFORT = 30_000
 
 
 @dataclass(slots=True)
@@ -91,7 +91,11 @@ def release_unreachable(m: Machine, site: Site, *, by_caller: bool = False) -> N
     for storage, known in list(m.watches.items()):
         if storage.is_persistent:
             del m.watches[storage]
-        elif (paths := m.logic.both(known.paths, m.live)) and not _is_still_held(m, known, paths):
+        elif (
+            (paths := m.logic.both(known.paths, m.live))
+            and not m.logic.is_vague(paths)
+            and not _is_still_held(m, known, paths)
+        ):
             wanted[storage] = paths
     for paths in dict.fromkeys(wanted.values()):
         for storage in _unreachable(m, {storage for storage in wanted if wanted[storage] == paths}, paths):
@@ -158,7 +162,7 @@ def _is_kept_out_of_view(storage: Storage | None) -> bool:
 
 
 def _referents(m: Machine, holder: object, paths: Guard) -> Iterator[object]:
-    both = m.logic.both
+    both = m.logic.may_meet
     if isinstance(holder, Symbol):
         yield from holder.cells.values()
         yield holder.contents

@@ -11,7 +11,9 @@ from collections.abc import Hashable, Iterable
 Guard = int
 FALSE: Guard = 0
 TRUE: Guard = 1
-MAX_CONJUNCTIONS = 400_000
+_STEPS_PER_CONJUNCTION = 150
+_STEPS_PER_GLANCE = 12
+MAX_EFFORT = 1_000_000
 MAX_SIZE = 48
 MAX_GROWTH = 8
 
@@ -28,15 +30,29 @@ class Logic:
         self._conjunctions: dict[tuple[Guard, Guard], Guard] = {}
         self._atoms: dict[Hashable, Guard] = {}
         self._sizes: dict[int, int] = {}
+        self._vague_atoms: set[int] = set()
+        self._vague: set[int] = set()
+        self._allowance = 0
         self._atom_count = 0
 
     @property
     def effort(self) -> int:
         return len(self._conjunctions)
 
-    def fresh(self) -> Guard:
+    def fresh(self, *, vague: bool = False) -> Guard:
         self._atom_count += 1
+        if vague:
+            self._vague_atoms.add(self._atom_count)
         return self._node(self._atom_count, TRUE, FALSE)
+
+    def is_vague(self, guard: Guard) -> bool:
+        """Whether it rests on a condition that was given up on, so that paths which exclude each other may not seem to."""
+        return guard >> 1 in self._vague
+
+    def may_meet(self, a: Guard, b: Guard) -> bool:
+        """False only if the two plainly exclude each other."""
+        self._allowance = _STEPS_PER_GLANCE
+        return self._conjoin(a, b) != FALSE
 
     def atom(self, key: Hashable) -> Guard:
         """The same key always gives the same condition, so a flag tested twice agrees with itself."""
@@ -46,30 +62,51 @@ class Logic:
         return guard
 
     def both(self, a: Guard, b: Guard) -> Guard:
+        """The conjunction. One that is too costly to work out becomes a new atom, related to nothing.
+
+        No race is reported on the paths of such an atom.
+        """
         if a > b:
             a, b = b, a
         if a < 2:
             return b if a else FALSE
         if a == b:
             return a
-        if a ^ 1 == b:
-            return FALSE
         known = self._conjunctions.get((a, b))
         if known is not None:
             return known
-        if len(self._conjunctions) > MAX_CONJUNCTIONS:
+        effort = len(self._conjunctions)
+        if effort > MAX_EFFORT:
             raise TooComplexError
-        atom_a, high_a, low_a = self._nodes[a >> 1]
+        self._allowance = _STEPS_PER_CONJUNCTION
+        result = self._conjoin(a, b)
+        if result < 0:
+            result = self._conjunctions[a, b] = self.fresh(vague=True)
+        return result
+
+    def _conjoin(self, a: Guard, b: Guard) -> Guard:
+        """Negative once the allowance is spent."""
+        if a > b:
+            a, b = b, a
+        if a < 2:
+            return b if a else FALSE
+        if a >> 1 == b >> 1:
+            return a if a == b else FALSE
+        known = self._conjunctions.get((a, b))
+        if known is not None:
+            return known
+        self._allowance -= 1
+        if self._allowance < 0:
+            return -1
+        atom, high_a, low_a = self._nodes[a >> 1]
         atom_b, high_b, low_b = self._nodes[b >> 1]
-        flip_a, flip_b = a & 1, b & 1
-        if atom_a > atom_b:
-            result = self._node(atom_a, self.both(high_a ^ flip_a, b), self.both(low_a ^ flip_a, b))
-        elif atom_b > atom_a:
-            result = self._node(atom_b, self.both(a, high_b ^ flip_b), self.both(a, low_b ^ flip_b))
-        else:
-            high = self.both(high_a ^ flip_a, high_b ^ flip_b)
-            result = self._node(atom_a, high, self.both(low_a ^ flip_a, low_b ^ flip_b))
-        self._conjunctions[a, b] = result
+        high_a, low_a = (high_a ^ (a & 1), low_a ^ (a & 1)) if atom >= atom_b else (a, a)
+        high_b, low_b = (high_b ^ (b & 1), low_b ^ (b & 1)) if atom_b >= atom else (b, b)
+        high = self._conjoin(high_a, high_b)
+        low = high if high < 0 else self._conjoin(low_a, low_b)
+        if low < 0:
+            return low
+        result = self._conjunctions[a, b] = self._node(atom if atom > atom_b else atom_b, high, low)
         return result
 
     def either(self, a: Guard, b: Guard) -> Guard:
@@ -84,11 +121,11 @@ class Logic:
             result = self.either(result, guard)
         return result
 
-    def partition(self, count: int) -> list[Guard]:
+    def partition(self, count: int, *, vague: bool = False) -> list[Guard]:
         """Fresh conditions, exactly one of which holds."""
         guards, rest = [], TRUE
         for _ in range(count - 1):
-            guards.append(self.both(rest, self.fresh()))
+            guards.append(self.both(rest, self.fresh(vague=vague)))
             rest = self.without(rest, guards[-1])
         return [*guards, rest]
 
@@ -128,4 +165,6 @@ class Logic:
         if guard is None:
             guard = self._unique[node] = len(self._nodes) * 2
             self._nodes.append(node)
+            if atom in self._vague_atoms or high >> 1 in self._vague or low >> 1 in self._vague:
+                self._vague.add(guard >> 1)
         return guard ^ flip

@@ -52,7 +52,7 @@ if TYPE_CHECKING:
     from streamlint.frontend import ir
     from streamlint.frontend.project import Module
 
-MAX_OPTIONS = 8
+MAX_OPTIONS = 6
 MAX_SCALAR_OPTIONS = 4
 DEVICE_CELL = "device"
 
@@ -72,6 +72,7 @@ class Machine:
         self.clock = 0
         self.steps = 0
         self.step_limit = 0
+        self.effort_limit = 0
         self.notable_events = 0
         """Counts waits and work off the entry stream, so that a loop can tell whether it matters."""
         self.unjoined: set[Lane] = set()
@@ -121,6 +122,7 @@ class Machine:
         self.selectors: dict[Hashable, list[Guard]] = {}
         self.parameters: dict[str, Symbol] = {}
         self.has_drawn = False
+        self.has_skipped = False
 
     def site(self, node: ir.Node) -> Site:
         return Site(self.frame, node, self.frame.statement)
@@ -133,7 +135,7 @@ class Machine:
 
     @property
     def is_over_budget(self) -> bool:
-        return self.steps > self.step_limit
+        return self.steps > self.step_limit or self.logic.effort > self.effort_limit
 
     def intern(self, structure: Hashable) -> int:
         key = self._keys.get(structure)
@@ -227,7 +229,7 @@ class Machine:
             if is_vague or is_tangled or len(result) > MAX_SCALAR_OPTIONS:
                 return self.scalar()
         if is_tangled:
-            result = list(zip(logic.partition(len(result)), (value for _, value in result), strict=True))
+            result = list(zip(logic.partition(len(result), vague=True), (value for _, value in result), strict=True))
         if len(result) > MAX_OPTIONS:
             lost = logic.any_of(guard for guard, _ in result[MAX_OPTIONS - 1 :])
             for _, value in result[MAX_OPTIONS - 1 :]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from streamlint.analysis import regions
-from streamlint.analysis.doubt import Doubt, is_tensor
+from streamlint.analysis.doubt import Doubt, is_computed, is_tensor
 from streamlint.analysis.hazards import Futility, Race
 from streamlint.analysis.logic import TRUE, Logic
 from streamlint.analysis.ordering import Ordering
@@ -26,7 +26,6 @@ from streamlint.analysis.trace import (
     Turn,
     Via,
 )
-from streamlint.models import tensors
 
 MAX_HISTORY = 24
 MAX_RACES = 50
@@ -86,13 +85,18 @@ class RaceFinder:
         return race
 
     def _race(self, first: Access, second: Access) -> Race | None:
-        if first.lane is second.lane or not (first.writes or second.writes) or not self._may_conflict(first, second):
+        if (
+            first.lane is second.lane
+            or first.site is second.site
+            or not (first.writes or second.writes)
+            or not self._may_conflict(first, second)
+        ):
             return None
         is_presumed = (
             first.via is Via.BIRTH and first.storage.origin.birth is not Birth.COMPUTED and _is_presumed(first)
         )
         paths = self.doubt.directly(self.logic.both(first.guard, second.guard), first.turn, second.turn)
-        if not paths or not self._is_unordered(first, second, paths, is_presumed):
+        if not paths or self.logic.is_vague(paths) or not self._is_unordered(first, second, paths, is_presumed):
             return None
         race = self._explained(Race(first, second), paths)
         if race.futility is None and not self._is_credible(first, second, is_presumed):
@@ -110,9 +114,8 @@ class RaceFinder:
         if self.ordering.may_be_same(first.lane, second.lane) or not regions.overlap(first.region, second.region):
             return False
         if first.lane.kind is LaneKind.COLLECTIVE:
-            return second.via not in (Via.COLLECTIVE, Via.CALLER)
-        if second.via is Via.CALLER and first.turn is second.turn and first.lane in second.turn.promised:
-            return False
+            is_next_step = first.turn is not second.turn and first.turn.name == second.turn.name
+            return second.via not in (Via.COLLECTIVE, Via.CALLER) and not is_next_step
         return not (first.storage.place is Place.UNKNOWN and first.storage.may_be_host)
 
     def _is_unordered(self, first: Access, second: Access, paths: int, is_presumed: bool) -> bool:
@@ -120,11 +123,12 @@ class RaceFinder:
         if is_presumed:
             # The caller may have been running on any stream that it names.
             sources += tuple(lane for lane in self.symbolic if not self.ordering.may_be_same(lane, second.lane))
-        turn = None if is_presumed else first.turn
+        # A call that was given no tensor may have looked up an old one, which any earlier wait covers.
+        turn, launched = (None, first.turn.start) if is_presumed else (first.turn, first.index)
         return self.doubt.is_unordered(
             paths,
             self.ordering.ordered(
-                sources, first.index, turn, second.lane, second.index, paths, exact=bool(self.trace.two_valued)
+                sources, launched, turn, second.lane, second.index, paths, exact=bool(self.trace.two_valued)
             ),
         )
 
@@ -132,12 +136,8 @@ class RaceFinder:
         storage = first.storage
         if not is_tensor(storage):
             return False
-        if first.via is not Via.BIRTH:
-            return True
-        if storage.origin.birth is Birth.RETURNED and not storage.origin.sources and first.lane.is_side:
-            return False
-        is_long_lived = storage.is_attribute and tensors.LIKE_A_WEIGHT.search(storage.name)
-        return not (is_presumed and is_long_lived)
+        is_looked_up = first.via is Via.BIRTH and is_presumed and storage.origin.birth is Birth.RETURNED
+        return not (is_looked_up and first.lane.is_side)
 
     def _race_with_unseen_writer(self, access: Access) -> Race | None:
         """Long-lived data is usually at rest. It is not if the author tried to wait for it, or records it."""
@@ -193,7 +193,7 @@ class RaceFinder:
 
 def _is_presumed(birth: Access) -> bool:
     origin = birth.storage.origin
-    return origin.birth is Birth.GIVEN or (origin.birth is Birth.RETURNED and not origin.sources)
+    return origin.birth is Birth.GIVEN or (origin.birth is Birth.RETURNED and not is_computed(origin))
 
 
 def _births(logic: Logic, storage: Storage, origin: Origin, *, is_wanted: bool = False) -> list[Access]:

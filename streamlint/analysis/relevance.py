@@ -146,7 +146,8 @@ class Relevance:
             only_waits = len(text) < 1500 and _WAITS.search(text) and not node.name.startswith("_")
             if is_entry or (only_waits and node not in self.anchors):
                 chosen.append(node)
-        return chosen
+        # The methods that matter most come first, in case the run's share is spent before the end.
+        return chosen if is_small else sorted(chosen, key=lambda node: node not in relevant)
 
 
 def _is_layer(methods: list[ir.FunctionDef]) -> bool:

@@ -10,7 +10,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from streamlint.analysis.doubt import Doubt, is_tensor
+from streamlint.analysis.doubt import Doubt, is_computed, is_tensor
 from streamlint.analysis.hazards import Reuse
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.ordering import Ordering
@@ -85,7 +85,7 @@ class ReuseFinder:
 
     def _check(self, release: Release, allocation: Origin) -> Reuse | None:
         logic, ordering = self.logic, self.ordering
-        if allocation.birth is Birth.RETURNED and not allocation.sources:
+        if allocation.birth is Birth.RETURNED and not is_computed(allocation):
             return None
         uses = [use for use in self.uses[release.storage] if allocation.index < use.index < release.index]
         for guard, owner in allocation.lanes:

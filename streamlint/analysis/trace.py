@@ -67,8 +67,6 @@ class Turn:
     is_optional: bool = False
     is_setup: bool = False
     end: int = 0
-    promised: set[Lane] = field(default_factory=set)
-    """Streams that the call leaves the caller a way to wait for: it returns them, or keeps an event of theirs."""
 
 
 @dataclass(slots=True, eq=False)

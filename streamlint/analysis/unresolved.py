@@ -12,7 +12,8 @@ from streamlint.models import python, streams, tensors
 
 
 def call(m: Machine, callee: Symbol | None, receiver: Symbol | None, name: str, given: Call) -> Value:
-    if name in python.INERT_METHODS:
+    is_private_to_tensor = name.startswith("_") and receiver is not None and tensor_ops.is_known_tensor(receiver)
+    if name in python.INERT_METHODS or is_private_to_tensor:
         return m.scalar()
     return _run(m, callee.path if callee else (name,), receiver, name, given, may_order=False)
 
@@ -23,10 +24,11 @@ def call_library(m: Machine, dotted: str, given: Call) -> Value:
 
 def skip(m: Machine, function: Function, given: Call) -> Value:
     """A project function that is not followed."""
+    m.has_skipped = True
     receiver = given.args[0] if function.owner and given.args and isinstance(given.args[0], Symbol) else None
     if receiver is not None and (receiver.role is Role.OBJECT or receiver.cls):
         given = Call(given.site, given.args[1:], given.kwargs, given.spread)
-    may_order = m.program.may_order(function.module, function.node)
+    may_order = m.program.may_order(function.module, function.node) or function.node in m.program.relevant
     return _run(m, (function.qualified_name,), receiver, function.name, given, may_order=may_order)
 
 
@@ -80,6 +82,7 @@ def _result(m: Machine, path: tuple[Hashable, ...], name: str, given: Call, sour
     # The same question gets the same answer, but the same computation makes a new tensor.
     is_query = not any(source.is_tensor for source in sources)
     key = m.intern((path, arguments)) if is_query else m.fresh_key()
+    sources = [] if python.LIKE_A_LOOKUP.match(name) else sources
     origin = m.origin(Birth.RETURNED, given.site, tuple(sources))
     result = Symbol(key, origin, path=(*path, ("()", constants)), born=m.live)
     if sources and not m.muted:

@@ -18,6 +18,15 @@ _lock = threading.Lock()
 _outer_limits: list[int] = []
 
 
+def _in_one_chunk(function: Callable[[], T]) -> T:
+    return function()
+
+
+# CPython maps and unmaps memory whenever recursion crosses the edge of a 16 KB chunk of frames. One huge frame gets
+# a chunk whose spare room holds all the deeper ones.
+_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=1 << 17)
+
+
 def run_with_deep_stack(function: Callable[[], T]) -> T:
     """Returns `function()`, or raises what it raised. Nested calls cost nothing. Ctrl-C interrupts the wait."""
     if getattr(_this_thread, "is_deep", False):
@@ -29,7 +38,7 @@ def run_with_deep_stack(function: Callable[[], T]) -> T:
     def work() -> None:
         _this_thread.is_deep = True
         try:
-            results.append(function())
+            results.append(_in_one_chunk(function))
         except BaseException as error:
             errors.append(error)
         finished.set()

@@ -44,6 +44,8 @@ LIKE_KEEPING = re.compile(
     r"append|add|put|push|save|store|stash|keep|hold|retain|regist|cache|set|insert|submit|queue|track|record|defer",
     re.IGNORECASE,
 )
+# A call with such a name answers a question, and makes no tensor.
+LIKE_A_LOOKUP = re.compile(r"_*(get|is|has|should|can|use|num|check|find|lookup)(_|$)")
 CALLED_BY_PYTHON = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ __setitem__")
 # An argument with such a name outlives the call.
 LIKE_LONG_LIVED = re.compile(r"buf|pool|param|state|static|dst|dest|out")

@@ -138,4 +138,7 @@ LIKE_A_TENSOR = re.compile(r"(^|_)(tensors?|grads?|hidden_states?|logits|activat
 LIKE_INDICES = re.compile(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice", re.IGNORECASE)
 LIKE_A_DTYPE = re.compile(r"dtype|precision", re.IGNORECASE)
 LIKE_A_TRANSFER = re.compile(r"to_(dev|cuda|gpu|cpu|host)|move|load|fetch|h2d|pin|transfer|send_to", re.IGNORECASE)
-LIKE_A_WEIGHT = re.compile(r"weight|bias|scale|cache|table|config")
+LIKE_A_WEIGHT = re.compile(r"(^|_)(weight|bias|param(eter)?s?|cache|table|pool)$")
+LIKE_STATE = re.compile(
+    r"weight|bias|scale|cache|table|config|param|(?<!hidden_)state|handle|module|model|layer|pool|ctx|buf"
+)
