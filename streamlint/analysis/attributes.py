@@ -90,7 +90,7 @@ def _read_symbol(m: Machine, owner: Symbol, name: str, site: Site) -> Value:
             return value
     if declared is not None:
         return declared
-    if owner.cls is None and (modelled := _read_library_attribute(m, owner, name)) is not None:
+    if owner.cls is None and (modelled := _read_library_attribute(m, owner, name, site)) is not None:
         return modelled
     return part_of(m, owner, name)
 
@@ -106,7 +106,7 @@ def class_member(m: Machine, owner: Symbol, name: str) -> Value | None:
     return None if value is None else classes.bind(m, value, owner, cls)
 
 
-def _read_library_attribute(m: Machine, owner: Symbol, name: str) -> Value | None:
+def _read_library_attribute(m: Machine, owner: Symbol, name: str, site: Site) -> Value | None:
     if name in streams.DEVICE_ATTRIBUTES:
         return devices.device_of(m, owner)
     if owner.role is Role.DEVICE:
@@ -125,7 +125,7 @@ def _read_library_attribute(m: Machine, owner: Symbol, name: str) -> Value | Non
     if name in tensors.VIEW_ATTRIBUTES or (is_tensor and name in ("values", "indices")):
         return tensor_ops.view(m, owner)
     if name in tensors.GRADIENT_ATTRIBUTES:
-        return training_ops.gradient_of(m, owner, name)
+        return training_ops.gradient_of(m, owner, name, site)
     return None
 
 

@@ -12,7 +12,7 @@ from streamlint.analysis.frames import Frame, Site, Spelling
 from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import ANY, HOST, Access, Birth, Origin, Place, Turn, Via
-from streamlint.analysis.values import NONE, Call, Const, Function, Partial, Role, Suspended, Symbol, Value
+from streamlint.analysis.values import NONE, Call, Cells, Const, Function, Partial, Role, Suspended, Symbol, Value
 from streamlint.frontend import ir
 from streamlint.models import python, tensors, training
 
@@ -30,6 +30,8 @@ class Caller:
         self.m = m
         self.presumes = presumes
         """False where real callers are in view but were not reached: what they do first is unknown."""
+        self._has_promised = False
+        self._notable_events = 0
         self._unpacking: tuple[Value, Value] | None = None
         self.site = Site(m.root, ir.Node(0, 0), None)
 
@@ -43,6 +45,8 @@ class Caller:
         )
         m.step_limit = m.steps + (THOROUGH_STEPS_PER_CALL if m.thorough else STEPS_PER_CALL)
         m.effort_limit = m.logic.effort + (THOROUGH_EFFORT_PER_CALL if m.thorough else EFFORT_PER_CALL)
+        m.visible = TRUE
+        self._notable_events = m.notable_events
         m.unjoined.clear()
         m.root.returns, m.root.results = [], []
         action()
@@ -94,35 +98,48 @@ class Caller:
         site = Site(Frame(function.module, function, None, TRUE), node, None)
         origin = replace(m.given, site=site) if self.presumes and not tensors.LIKE_A_WEIGHT.search(name) else m.standing
         symbol = Symbol(
-            m.fresh_key(), origin, path=("parameter", name), born=m.live, spelling=Spelling(function.module, node)
+            m.fresh_key(),
+            origin,
+            path=("self" if m.turn.is_setup else "parameter", name),
+            born=m.live,
+            spelling=Spelling(function.module, node),
         )
         if isinstance(parameter.default, ir.Const) and parameter.default.value is not None:
             symbol.role, symbol.default = Role.SCALAR, Const(parameter.default.value)
+        elif isinstance(parameter.default, ir.Const):
+            symbol.default = NONE
         if parameter.annotation is not None:
             classes.annotate(m, symbol, Spelling(function.module, parameter.annotation))
         m.parameters.setdefault(f"{function.qualified_name}.{name}", symbol)
         return symbol
 
-    def call(self, callee: Value, call: Call | None = None, *, drops_arguments: bool = False) -> Value:
+    def call(self, callee: Value, call: Call | None = None) -> Value:
         m = self.m
         call = call or self.arguments(callee)
         held = m.root.variables
-        held.update({(m.turn, position): value for position, value in enumerate(call.everything())})
+        arguments: Cells = {(m.turn, position): value for position, value in enumerate(call.everything())}
+        held.update(arguments)
         state, block = dict(m.state), m.block
         result = self._finish(calls.invoke(m, callee, call))
         m.live = m.live or m.turn.guard
         m.state, m.block = state, block
         m.root.results, m.root.temporaries = [], []
         held.pop("item", None)
-        for position, value in enumerate(call.everything()):
-            if isinstance(value, Symbol) and value.storage and (drops_arguments or _may_be_dropped(value)):
-                del held[m.turn, position]
-        if m.watches and m.root.returns:
-            lifetimes.release_unreachable(m, m.root.returns[-1][1], by_caller=not drops_arguments)
-        elif m.watches and (function := callbacks.function_in(callee)) is not None:
-            lifetimes.release_unreachable(
-                m, lifetimes.end_of(Frame(function.module, function, None, TRUE)), by_caller=not drops_arguments
+        function = callbacks.function_in(callee)
+        if m.watches and (m.root.returns or function):
+            end = (
+                m.root.returns[-1][1]
+                if m.root.returns
+                else lifetimes.end_of(Frame(function.module, function, None, TRUE))
             )
+            dropped = {
+                key: value for key, value in arguments.items() if _may_be_dropped(value) and not self._has_promised
+            }
+            for key in dropped:
+                del held[key]
+            lifetimes.release_unreachable(m, end, by_caller=True)
+            # What the callee has stored, the caller may well keep too.
+            held.update(dropped)
         return result
 
     def _finish(self, result: Value) -> Value:
@@ -134,7 +151,10 @@ class Caller:
         else:
             result = suspension.run_to_end(m, result, self.site)
             after = m.live
-            if m.unjoined and m.unjoined & lifetimes.promised_lanes(m, result):
+            self._has_promised = m.notable_events > self._notable_events and any(
+                lane.is_side for lane in lifetimes.promised_lanes(m, result)
+            )
+            if self._has_promised:
                 # The caller has been left a stream or an event to wait on.
                 m.root.results = (
                     [(guard, NONE) for guard, _ in m.root.results] if _is_made_in(m, result) else m.root.results
@@ -159,8 +179,6 @@ class Caller:
                 continue
             if symbol.storage.place is not Place.HOST:
                 accesses.on_stream(m, guard, symbol, site, via=Via.CALLER)
-            elif symbol.detail is Place.HOST:
-                accesses.on_lane(m, HOST, guard, symbol, site, via=Via.CALLER)
 
     def iterate(self, iterable: Symbol) -> None:
         source = loops.iterator_of(self.m, iterable, self.site)
@@ -243,12 +261,12 @@ def _binds_loop_variable(function: Function, parameter: ir.Parameter) -> bool:
     return function.enclosing is not None and function.defaults.get(parameter.name, NONE) is not NONE
 
 
-def _may_be_dropped(argument: Symbol) -> bool:
+def _may_be_dropped(argument: Value) -> bool:
     """Whether a caller can be expected to let go of an argument. Buffers, weights and outputs live on."""
-    storage = argument.storage
+    if not isinstance(argument, Symbol) or (storage := argument.storage) is None:
+        return False
     return (
-        storage is not None
-        and storage.is_tensor
+        storage.is_tensor
         and not storage.is_written
         and not tensors.LIKE_A_WEIGHT.search(argument.name)
         and not python.LIKE_LONG_LIVED.search(argument.name)

@@ -17,7 +17,7 @@ from streamlint.analysis import (
 )
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import FALSE, Guard
-from streamlint.analysis.machine import DEVICE_CELL, Machine
+from streamlint.analysis.machine import DEVICE_CELL, Machine, is_scalar
 from streamlint.analysis.values import (
     NONE,
     Call,
@@ -87,10 +87,15 @@ def run_inside(m: Machine, context: Value, site: Site, body: Callable[[Value], N
         if isinstance(option, Suspended):
             _run_inside_generator(m, option, site, body)
         else:
-            cleanup, stack = Cleanup(m), ExitStack()
+            cleanup, stack, visible = Cleanup(m), ExitStack(), m.visible
             value = m.branch(others, lambda other: _push(m, stack, other, site))
+            if any(isinstance(other, StreamContext) or getattr(other, "lane", None) for _, other in others):
+                m.visible = m.logic.without(
+                    m.visible, m.logic.any_of(guard for guard, other in others if is_scalar(other))
+                )
             body(value)
             cleanup.run(lambda: _unwind(m, stack))
+            m.visible = visible
         return NONE
 
     if m.live:

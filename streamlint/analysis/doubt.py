@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections import defaultdict
 from functools import cached_property
 
@@ -57,9 +58,12 @@ def is_computed(origin: Origin) -> bool:
 
 
 class Doubt:
-    def __init__(self, logic: Logic, trace: Trace) -> None:
+    def __init__(
+        self, logic: Logic, trace: Trace, waiting_functions: list[tuple[str, frozenset[str]]] | None = None
+    ) -> None:
         self.logic = logic
         self.trace = trace
+        self.waiting_functions = waiting_functions or []
         self._direct: dict[tuple[Guard, Turn, Turn], Guard] = {}
         self.elsewhere: set[Link] = set()
         """The bare waits of the file's other entry points."""
@@ -100,16 +104,65 @@ class Doubt:
         sources, targets = {label(source), label(ANY)}, {label(target), label(HOST)}
         return any(waited in sources and waiter in targets for waited, waiter in links)
 
+    def caller_expects_result(self, lane: Lane, handover: Access) -> bool:
+        """Whether a caller would take what it is handed to be ready, though `lane` made it."""
+        opener = handover.storage.origin.block
+        block = opener.site.statement if opener and opener.site.frame is handover.site.frame else None
+        is_inside_block = block is not None and block.start < handover.site.node.start < block.end
+        if (
+            lane.is_argument
+            or self.is_joined_in_text(lane, handover.turn)
+            or (is_inside_block and (handover.turn, lane) not in self._forks)
+        ):
+            return False
+        return (
+            lane.kind is LaneKind.CREATED
+            or handover.turn.name in python.PROTOCOL_METHODS
+            or (handover.turn, lane) in self._forks
+        )
+
+    def is_joined_in_text(self, lane: Lane | None, turn: Turn) -> bool:
+        """Whether another function of the file waits, launches nothing on a stream, and mentions this one (or any)."""
+        steps = [] if lane is None else [*lane.path, label(lane)]
+        names = {step.rpartition(".")[2] for step in steps if isinstance(step, str)} - {"self", ""}
+        names = names - {"stream"} or names
+        return any(name != turn.name and (lane is None or names & words) for name, words in self.waiting_functions)
+
+    def is_idle_option(self, lane: Lane, turn: Turn) -> bool:
+        """An optional stream argument that nothing waits for, or on, is meant to be the current stream."""
+        return lane.is_optional and (turn, lane) not in self._forks and (turn, lane) not in self._joins
+
+    def last_launch(self, lane: Lane, before: int) -> int:
+        work = self._launches.get(lane, [])
+        position = bisect_left(work, before, key=lambda launch: launch[0])
+        return work[position - 1][0] if position else 0
+
+    @cached_property
+    def _launches(self) -> dict[Lane, list[tuple[int, Turn]]]:
+        found = defaultdict(list)
+        for event in self.trace.events:
+            if isinstance(event, Access):
+                found[event.lane].append((event.index, event.turn))
+        for origin in (storage.origin for storage in self.trace.allocations):
+            for _, lane in origin.lanes if origin.birth is not Birth.EMPTY else ():
+                found[lane].append((origin.index, origin.turn))
+        return {lane: sorted(work, key=lambda launch: launch[0]) for lane, work in found.items()}
+
+    @cached_property
+    def _joins(self) -> set[tuple[Turn, Lane]]:
+        return {(e.turn, e.source) for e in self.trace.events if isinstance(e, Edge) and not e.is_doubt}
+
+    @cached_property
+    def _forks(self) -> set[tuple[Turn, Lane]]:
+        return {(e.turn, e.target) for e in self.trace.events if isinstance(e, Edge) and not e.is_doubt}
+
     @cached_property
     def bare_waits(self) -> dict[str, set[Link]]:
         """For each call, its waits that concern no work of its own."""
         launches: dict[tuple[Turn, Lane], list[int]] = defaultdict(list)
-        for event in self.trace.events:
-            if isinstance(event, Access):
-                launches[event.turn, event.lane].append(event.index)
-        for storage in self.trace.allocations:
-            for _, lane in storage.origin.lanes:
-                launches[storage.origin.turn, lane].append(storage.origin.index)
+        for lane, work in self._launches.items():
+            for index, turn in work:
+                launches[turn, lane].append(index)
         recorded: dict[Lane, list[Edge]] = defaultdict(list)
         found: dict[str, set[Link]] = defaultdict(set)
         for edge in self.trace.events:

@@ -16,7 +16,7 @@ from streamlint.analysis.program import Program
 from streamlint.analysis.races import RaceFinder
 from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.reuse import ReuseFinder
-from streamlint.analysis.trace import Access, Edge, LaneKind, Place
+from streamlint.analysis.trace import Access, Edge, LaneKind, Place, Via
 from streamlint.analysis.values import Role, Symbol
 from streamlint.frontend import ir
 from streamlint.frontend.source import SourceError
@@ -115,7 +115,7 @@ def _run(
     except TooComplexError:
         findings.abandoned.append(point)
         return None
-    return _Run(point, m, Doubt(m.logic, m.trace))
+    return _Run(point, m, Doubt(m.logic, m.trace, program.waiting_functions))
 
 
 def _restoration_hazards(
@@ -191,10 +191,15 @@ def _trace_hazards(m: Machine, doubt: Doubt, *, caller_continues: bool) -> Itera
 
 def _blames_default(m: Machine, race: Race) -> bool:
     if race.futility is Futility.DEFAULT_STREAM:
-        return True
+        # An object that keeps the default stream as its compute stream has made that its contract.
+        function = race.focus.frame.function
+        return function is not None and "default_stream" in m.program.words(function.module, function.node)
     # A thread starts on the default stream, which matters to code that knows that it may run on another.
     is_on_thread = race.second.lane is m.default and race.first.lane is m.entry and not race.second.library
-    return is_on_thread and bool(m.workers) and "current_stream" in m.program.module.source.text
+    is_plain = (
+        race.second.via is Via.OPERATION and race.first.storage.container is None and race.first.storage.is_tensor
+    )
+    return is_on_thread and is_plain and bool(m.workers) and "current_stream" in m.program.module.source.text
 
 
 def _attributed(hazards: list[Hazard], run: _Run) -> list[Hazard]:

@@ -142,6 +142,11 @@ def arithmetic(m: Machine, op: str, a: Value, b: Value, node: ir.Node) -> Value:
         return conditions.scalar_arithmetic(m, op, a, b)
     if isinstance(a, Sequence) or isinstance(b, Sequence):
         return items.combine(m, op, a, b, m.site(node))
+    if isinstance(a, Mapping) or isinstance(b, Mapping):
+        merged = Mapping(born=m.live)
+        for part in (a, b):
+            items.update(m, merged, part)
+        return merged
     return tensor_ops.operator(m, op, [a, b], m.site(node))
 
 

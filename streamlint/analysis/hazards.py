@@ -158,6 +158,11 @@ class Reuse:
 
     @property
     def cause(self) -> Hashable:
+        if self.use.lane.is_side and not self.misplaced and self.release.site.frame.function:
+            # Several tensors that go at the end of one function lack one and the same join.
+            frame = self.release.site.frame
+            if frame.function and self.release.site.statement is frame.function.code.body[-1]:
+                return "reuse", self.release.site.position
         return "reuse", (self.block.site if self.block else self.focus).position
 
 

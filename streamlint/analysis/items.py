@@ -96,7 +96,7 @@ def _selector(m: Machine, index: Value, size: int, is_counted: bool) -> list[Gua
     key = (m.key_of(index), size)
     if key not in m.selectors:
         neighbour = m.selectors.get((m.turn, size))
-        if neighbour is None or not is_counted:
+        if not neighbour or not is_counted:
             # In a list of unknown length, whether two indices meet cannot be told.
             guards = m.logic.partition(size, vague=neighbour is not None)
         else:
@@ -110,6 +110,7 @@ def positions(m: Machine, sequence: Sequence, index: Value) -> list[tuple[Guard,
     """Which entry an index means, on which paths."""
     logic, entries = m.logic, sequence.entries
     if isinstance(index, Choice):
+        m.selectors[m.turn, len(entries)] = []
         return [(logic.both(g, h), at) for g, option in index.options for h, at in positions(m, sequence, option)]
     present = [at for at, (guard, _) in enumerate(entries) if logic.both(guard, m.live)]
     if isinstance(index, Const) and isinstance(index.value, int):

@@ -163,6 +163,9 @@ def call_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | 
         takes_receiver = effect in (Effect.WAIT_STREAM, Effect.RECORD_STREAM) and len(call.everything()) < 2
         return _handlers()[effect](m, name, call.prepend(receiver) if takes_receiver else call)
     if receiver.role is Role.SCALAR:
+        if name == "wait" and m.workers:
+            # The thread that signals may have synchronised first.
+            m.doubt_everything(call.site)
         return m.scalar(receiver.key, name, *map(m.key_of, call.args))
     for attempt in (_stream_method, _device_module_method, _training_method, _tensor_method, _other_method):
         if (result := attempt(m, receiver, name, call)) is not None:

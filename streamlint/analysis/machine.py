@@ -91,8 +91,8 @@ class Machine:
         self.default = self.entry if is_script else Lane(LaneKind.DEFAULT, device=0)
         self.collectives = Lane(LaneKind.COLLECTIVE)
         self.symbolic_lanes: dict[Hashable, Lane] = {}
-        self.not_none: dict[Lane, Guard] = {}
-        """An unknown stream may be None. Its blocks then run on the current stream, and are left out of the trace."""
+        self.visible: Guard = TRUE
+        """Leaves out the paths on which an optional stream is None: there the code means to use one stream only."""
         self.standing = Origin(Birth.STANDING, -1, TRUE, [], None, self.turn)
         self.given = self.standing
         """The history presumed for what the caller has just made."""
@@ -286,8 +286,8 @@ class Machine:
     def current_lanes(self) -> Lanes:
         options = self.options(self.state[self.device])
         lanes = [(guard, stream.lane) for guard, stream in options if isinstance(stream, Symbol) and stream.lane]
-        if self.not_none:
-            lanes = [(self.logic.both(guard, self.not_none.get(lane, TRUE)), lane) for guard, lane in lanes]
+        if self.visible != TRUE:
+            lanes = [(paths, lane) for guard, lane in lanes if (paths := self.logic.both(guard, self.visible))]
         return lanes
 
     def origin(self, birth: Birth, site: Site, sources: tuple[Storage, ...] = ()) -> Origin:

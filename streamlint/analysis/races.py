@@ -113,9 +113,25 @@ class RaceFinder:
     def _may_conflict(self, first: Access, second: Access) -> bool:
         if self.ordering.may_be_same(first.lane, second.lane) or not regions.overlap(first.region, second.region):
             return False
+        if any(self.doubt.is_idle_option(access.lane, access.turn) for access in (first, second)):
+            return False
         if first.lane.kind is LaneKind.COLLECTIVE:
             is_next_step = first.turn is not second.turn and first.turn.name == second.turn.name
             return second.via not in (Via.COLLECTIVE, Via.CALLER) and not is_next_step
+        if first.via is Via.UNRESOLVED_CALL:
+            # Kernels that share an output write different parts of it, and a call on old data may run on the host.
+            is_shared_output = first.writes and second.via is Via.UNRESOLVED_CALL and second.lane.is_side
+            if is_shared_output or (
+                first.storage.place is Place.UNKNOWN
+                and first.storage.origin.birth is Birth.STANDING
+                and not first.lane.is_side
+            ):
+                return False
+        if second.via is Via.CALLER and not self.doubt.caller_expects_result(first.lane, second):
+            return False
+        if second.lane is HOST and second.writes and first.turn.name != second.turn.name:
+            # Where staging and uploading are separate methods, waiting between them is the caller's part.
+            return False
         return not (first.storage.place is Place.UNKNOWN and first.storage.may_be_host)
 
     def _is_unordered(self, first: Access, second: Access, paths: int, is_presumed: bool) -> bool:
@@ -125,6 +141,9 @@ class RaceFinder:
             sources += tuple(lane for lane in self.symbolic if not self.ordering.may_be_same(lane, second.lane))
         # A call that was given no tensor may have looked up an old one, which any earlier wait covers.
         turn, launched = (None, first.turn.start) if is_presumed else (first.turn, first.index)
+        if first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY:
+            # Only earlier work of its stream can still be using a fresh block.
+            launched = max(self.doubt.last_launch(first.lane, first.index), first.turn.start)
         return self.doubt.is_unordered(
             paths,
             self.ordering.ordered(
@@ -215,4 +234,5 @@ def _births(logic: Logic, storage: Storage, origin: Origin, *, is_wanted: bool =
             None,
         )
         for guard, lane in origin.lanes
+        if origin.birth is not Birth.EMPTY or lane.kind is not LaneKind.SYMBOLIC
     ]

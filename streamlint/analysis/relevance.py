@@ -14,6 +14,7 @@ MAX_CALLERS_PER_NAME = 3
 _OWN_MEMBER = re.compile(r"\b(?:self|cls|ctx|super\(\))\.(\w+)")
 _BARE_NAME = re.compile(r"(?<![\w.])[^\W\d]\w*")
 _WAITS = re.compile(r"\.(?:wait(?:_stream|_event)?|synchronize)\(")
+_JOINS = re.compile(r"\.wait_(?:stream|event)\(|(?<!cuda)\.synchronize\(")
 _STORED = re.compile(
     r"\bself\.(\w+)(?:\s*(?::[^=\n]+)?[-+|]?=(?!=)|\[[^\n]*\]\s*=(?!=)|\.(?:app|ext|add|put|upd|set|ins))"
 )
@@ -40,6 +41,14 @@ class Relevance:
                 self.anchors += [node for node in self._methods_of(cls) if self._is_anchor(node)]
         program.relevant.update(self.anchors)
         self._add_callers()
+        waiters = [
+            node
+            for node in (*self.functions, *(node for methods in self.methods.values() for node in methods))
+            if self.anchors and _JOINS.search(module.source.text, node.start, node.end) and node not in self.anchors
+        ]
+        program.waiting_functions = [
+            (node.name, program.words(module, node)) for node in waiters if not python.LIKE_SHUTDOWN.search(node.name)
+        ]
         self.runs_module_body = self.matters_at_top_level(loose) and (
             self.is_small or "__main__" in loose or program.starts_hazards(_without_imports(loose))
         )

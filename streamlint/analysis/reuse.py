@@ -27,6 +27,7 @@ from streamlint.analysis.trace import (
     Storage,
     Trace,
     Turn,
+    Via,
 )
 
 _MAX_USES = 8
@@ -89,7 +90,20 @@ class ReuseFinder:
             return None
         uses = [use for use in self.uses[release.storage] if allocation.index < use.index < release.index]
         for guard, owner in allocation.lanes:
-            foreign = [use for use in uses if not ordering.may_be_same(use.lane, owner) and not use.library]
+            if (
+                allocation.birth is Birth.EMPTY
+                and not any(use.lane is owner for use in uses)
+                and owner.kind is LaneKind.SYMBOLIC
+            ):
+                # Allocating under an unknown stream, and doing nothing else there, picks the owner on purpose.
+                continue
+            foreign = [
+                use
+                for use in uses
+                if not ordering.may_be_same(use.lane, owner)
+                and not use.library
+                and not self.doubt.is_idle_option(use.lane, use.turn)
+            ]
             for use in foreign[:2] + foreign[2:][-_MAX_USES:]:
                 paths = logic.both(logic.both(guard, use.guard), release.guard)
                 protections = [p for p in self._protections_of(release.storage) if logic.both(p.guard, paths)]
@@ -127,6 +141,14 @@ class ReuseFinder:
                 (use.lane,), use.index, use.turn, owner, when, paths, exact=bool(self.trace.two_valued)
             ),
         ):
+            return False
+        if (
+            release.by_caller
+            and use.storage.origin.birth is Birth.GIVEN
+            and (use.lane.is_argument or self.doubt.is_joined_in_text(None, use.turn))
+        ):
+            return False
+        if use.via is Via.CALLER and not self.doubt.caller_expects_result(owner, use):
             return False
         caller_acts = use.turn is not turn or release.by_caller
         return not (caller_acts and self.doubt.caller_may_order(use.lane, owner, use.turn, turn))

@@ -31,6 +31,7 @@ def lane_of(m: Machine, stream: Symbol, *, is_guess: bool = False) -> Lane:
         if path not in m.symbolic_lanes:
             m.symbolic_lanes[path] = new_lane(m, LaneKind.SYMBOLIC, m.devices - 1, path)
             m.symbolic_lanes[path].is_guess = True
+            m.symbolic_lanes[path].is_optional = stream.default is NONE and path[0] == "parameter"
         stream.lane = m.symbolic_lanes[path]
         stream.role = Role.STREAM
     lane = stream.lane
@@ -132,6 +133,9 @@ def marks_of(m: Machine, event: Value, site: Site) -> Lanes:
         for guard, mark in m.options(option.cells.get(_MARK_CELL, NONE)):
             if isinstance(mark, Symbol) and mark.lane:
                 marks.append((guard, mark.lane))
+                if not option.exists and option.marks and option.marks[-1].turn is not m.turn:
+                    # Whoever made the event may have recorded it again since.
+                    marks.append((guard, PAST))
             elif not option.exists:
                 # An attribute was set before this call. An item or a result may be an event recorded during it.
                 is_older = (

@@ -51,11 +51,8 @@ def _streams(m: Machine, stream: Value, *, is_guess: bool = False) -> Lanes:
     """The streams that a value may be, on the paths where it is not None."""
     lanes = []
     for guard, option in m.options(stream):
-        if isinstance(option, Symbol) and m.logic.both(guard, exists := conditions.is_none(m, option) ^ 1):
-            lane = stream_ops.lane_of(m, option, is_guess=is_guess)
-            lanes.append((guard, lane))
-            if not option.exists:
-                m.not_none[lane] = exists
+        if isinstance(option, Symbol) and m.logic.without(guard, conditions.is_none(m, option)):
+            lanes.append((guard, stream_ops.lane_of(m, option, is_guess=is_guess)))
     return lanes
 
 
@@ -71,12 +68,15 @@ def enter(m: Machine, stream: Value, site: Site, *, is_guess: bool = False) -> C
         m.block = StreamBlock(site, m.tick(), outer, block)
         m.notable_events += 1
     m.restoring_contexts += bool(lanes)
+    visible = m.visible
+    if lanes:
+        m.visible = m.logic.without(visible, m.logic.both(before, conditions.is_none(m, stream)))
 
     def leave() -> None:
         m.restoring_contexts -= bool(lanes)
         if lanes:
             m.state.update({key: value for key, value in state.items() if not isinstance(key, tuple)})
-            m.block = block
+            m.block, m.visible = block, visible
 
     return leave
 

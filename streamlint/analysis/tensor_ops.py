@@ -261,7 +261,9 @@ def call_resize(m: Machine, name: str, call: Call) -> Value:
         storage.is_tensor = True
         if size is None or (isinstance(size, Const) and size.value == 0):
             lifetimes.release(m, storage, call.site, guard)
-        elif name != "set_":
+        elif name == "set_":
+            replace_data(m, symbol, size)
+        else:
             lifetimes.reallocate(m, storage, call.site)
     return call.argument(0) or NONE
 

@@ -43,7 +43,14 @@ class Lane:
     entered: bool = False
     is_guess: bool = False
     """True while only its name suggests that it is a stream."""
+    is_optional: bool = False
+    """An argument that defaults to None."""
     library: str = ""
+
+    @property
+    def is_argument(self) -> bool:
+        """A caller that passes a stream to a call can wait for it afterwards."""
+        return self.path[:1] == ("parameter",)
 
     @property
     def is_side(self) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from streamlint.analysis import (
     accesses,
     attributes,
@@ -109,7 +111,7 @@ def call_parameter(m: Machine, name: str, call: Call) -> Value:
     return parameter
 
 
-def gradient_of(m: Machine, owner: Symbol, name: str) -> Symbol:
+def gradient_of(m: Machine, owner: Symbol, name: str, site: Site) -> Symbol:
     """A gradient that no `backward` in view made was just written by the caller's."""
     known = m.gradients.get(m.storage_of(owner)) if name == "grad" else None
     if known is not None:
@@ -117,7 +119,9 @@ def gradient_of(m: Machine, owner: Symbol, name: str) -> Symbol:
     is_new = ("initially", name) not in owner.cells
     gradient = attributes.part_of(m, owner, name)
     if is_new:
-        gradient.origin = m.given
+        follows_backward = any(training.LIKE_AFTER_BACKWARD.search(frame.name) for frame in m.frames)
+        is_fresh = m.given.birth is Birth.GIVEN and (follows_backward or owner.origin.birth is Birth.GIVEN)
+        gradient.origin = replace(m.given, site=site) if is_fresh else m.standing
         storage = m.storage_of(gradient)
         storage.is_tensor = storage.is_gradient = True
         storage.is_attribute = False

@@ -63,7 +63,9 @@ def _run(
             if symbol.detail is Place.HOST:
                 accesses.on_lane(m, HOST, guard, symbol, site, via=Via.UNRESOLVED_CALL)
         elif not name[:1].isupper() and not (may_keep and not _computes(m, receiver, name)):
-            is_output = id(symbol) in outputs or (storage.origin.birth is Birth.EMPTY and not storage.is_written)
+            is_output = id(symbol) in outputs or (
+                storage.origin.birth is Birth.EMPTY and storage.origin.turn is m.turn and not storage.is_written
+            )
             accesses.on_stream(m, guard, symbol, site, writes=is_output, via=Via.UNRESOLVED_CALL)
         sources.append(storage)
     if has_stream or may_order:
@@ -82,7 +84,8 @@ def _result(m: Machine, path: tuple[Hashable, ...], name: str, given: Call, sour
     # The same question gets the same answer, but the same computation makes a new tensor.
     is_query = not any(source.is_tensor for source in sources)
     key = m.intern((path, arguments)) if is_query else m.fresh_key()
-    sources = [] if python.LIKE_A_LOOKUP.match(name) else sources
+    is_recursive = any(frame.function and frame.function.name == name for frame in m.frames) and name != "forward"
+    sources = [] if is_recursive or python.LIKE_A_LOOKUP.match(name) else sources
     origin = m.origin(Birth.RETURNED, given.site, tuple(sources))
     result = Symbol(key, origin, path=(*path, ("()", constants)), born=m.live)
     if sources and not m.muted:

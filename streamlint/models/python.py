@@ -45,7 +45,8 @@ LIKE_KEEPING = re.compile(
     re.IGNORECASE,
 )
 # A call with such a name answers a question, and makes no tensor.
-LIKE_A_LOOKUP = re.compile(r"_*(get|is|has|should|can|use|num|check|find|lookup)(_|$)")
+LIKE_A_LOOKUP = re.compile(r"_*(get|is|has|should|can|use|num|check|find|lookup|collect|extract|list)(_|$)")
+PROTOCOL_METHODS = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ next forward backward")
 CALLED_BY_PYTHON = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ __setitem__")
 # An argument with such a name outlives the call.
 LIKE_LONG_LIVED = re.compile(r"buf|pool|param|state|static|dst|dest|out")

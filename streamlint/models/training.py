@@ -26,6 +26,7 @@ SAVE_FOR_BACKWARD = "save_for_backward"
 SAVED_TENSORS = "saved_tensors"
 # Autograd really passes both values of these, so a wait under one of them is no doubt.
 TWO_VALUED_ATTRIBUTES = words("needs_input_grad")
+LIKE_AFTER_BACKWARD = re.compile(r"grad|backward|reduc|step", re.IGNORECASE)
 LIKE_AN_OPTIMIZER = re.compile(r"(^|_)opt(im(izer|iser)?)?$")
 
 AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
