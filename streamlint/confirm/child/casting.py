@@ -88,8 +88,8 @@ class Casting:
         usage = Usage([*(node for _, node in stage.project.ran), *subject.ran])
         writer = functools.partial(Writer, self._job, usage, subject.namespace, stage.project.owns, ast.unparse(node))
         search = Search(lambda picks: writer(picks).write(name), self._attempt)
-        for driver in search.successes(min(SEARCH_SECONDS, self._job.timeout / 5)):
-            yield Program(f"`{name}` on made-up inputs", driver=driver.source, made_up=True)
+        for driver, is_news in search.successes(min(SEARCH_SECONDS, self._job.timeout / 5)):
+            yield Program(f"`{name}` on made-up inputs", driver=driver.source, made_up=True, is_variant=not is_news)
         if search.best and not search.best.progress.succeeded:
             self.complain(f"No inputs could be made for `{name}`", search.best.error)
 

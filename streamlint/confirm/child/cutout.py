@@ -24,8 +24,8 @@ from .state import StateWatch
 from .values import Value
 
 MOST_EXPERIMENTS = 24
-MOST_IN_ORDER = 8
-"""After this many programs in which the pair stayed in order, other inputs are unlikely to help."""
+MOST_IN_ORDER = 5
+"""After this many programs in which the pair stayed in order, mere variants are unlikely to help."""
 MOST_IDLE = 2
 """A line that launches nothing through torch may run a custom kernel, but with made-up inputs is often a no-op."""
 SECONDS_PER_PROGRAM = 6.0
@@ -73,12 +73,14 @@ class _Session:
         for group in self._casting.groups():
             tested = self._in_order = 0
             for program in self._with_callers(group):
+                if program.is_variant and self._in_order >= MOST_IN_ORDER:
+                    continue
                 outcome = test(program)
                 if outcome and (outcome.verdict == "confirmed" or outcome.sequel):
                     return outcome
                 failure = failure or outcome
                 tested += outcome is not None
-                if tested >= MOST_EXPERIMENTS or self._in_order >= MOST_IN_ORDER or time.monotonic() > self._deadline:
+                if tested >= MOST_EXPERIMENTS or time.monotonic() > self._deadline:
                     break
             # The file's own code knows how it is meant to be called: no made-up caller overrules it.
             overruled = tested and not program.made_up and self._job.kind != "stream-state"

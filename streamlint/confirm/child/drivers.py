@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 import textwrap
+import threading
 import unittest
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -144,6 +145,8 @@ class Writer:
         text, variables = self._arguments("new", cls, 0, 1, named=True)
         move = self._picks.choose("new/.cuda", [".cuda()", ""]) if issubclass(cls, torch.nn.Module) else ""
         self._add("new", f"subject = {name}({text}){move}", 1)
+        if issubclass(cls, threading.Thread):
+            self._add("new", "subject.daemon = True\nsubject.start()", 1)
         self._consider_backward(cls)
         self._loop()
         if variables and re.search(r"\.grad\b|_hook\(", self._text) and ".backward(" not in self._text:
@@ -181,6 +184,8 @@ class Writer:
                 hinted = name in self._job.methods and (name in SPECIAL or not name.startswith("__"))
                 if hinted or name in SPECIAL or not (name.startswith("_") or SYSTEM_WORDS & set(code.co_names)):
                     found[name] = member
+        for name in [*re.findall(r"target=self\.(\w+)", self._text), *["run"] * issubclass(cls, threading.Thread)]:
+            found.pop(name, None)  # A thread's body is for the thread to call.
         if "__next__" in found:
             found.pop("__iter__", None)
         return found

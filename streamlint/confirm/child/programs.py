@@ -53,6 +53,8 @@ class Program:
     script: list[Statement] = field(default_factory=list)
     driver: str = ""
     made_up: bool = False
+    is_variant: bool = False
+    """It runs the same lines as an earlier program, on other inputs."""
     from_side_stream: bool = False
 
 
@@ -68,6 +70,7 @@ class Stage:
         self.job = job
         self.project = Project(job)
         self.distributed = False
+        self._guess_seconds = job.timeout / 12
         self._uses_pinned = any(end and end.on_host for end in (job.first, job.second))
         sys.argv[:] = [job.path]
 
@@ -89,7 +92,10 @@ class Stage:
         ending, output = Ending(), io.StringIO()
         source = self.project.fresh_subject()
         try:
-            with _alarm(self.job.timeout / (8 if program.made_up else 3)), contextlib.redirect_stdout(output):
+            with (
+                _alarm(self._guess_seconds if program.made_up else self.job.timeout / 3),
+                contextlib.redirect_stdout(output),
+            ):
                 self._reset(program)
                 namespace = dict(HELPERS)
                 if program.driver:
@@ -114,6 +120,8 @@ class Stage:
                     ending.roots |= {name: value for name, value in frame.f_locals.items() if name[:2] != "__"}
         except BaseException as error:
             ending.error = error if not isinstance(error, SystemExit) or error.code else None
+            if isinstance(error, TooSlow) and program.made_up:  # By now the libraries have loaded: it was a hang.
+                self._guess_seconds = min(self._guess_seconds, 1.0)
             traceback.clear_frames(error.__traceback__)
         try:
             for device in range(cuda.device_count()) if self.job.code == "STL103" else [None]:

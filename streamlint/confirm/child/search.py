@@ -12,7 +12,7 @@ from .drivers import Driver
 from .guessing import Picks
 
 PATIENCE = 250
-"""Attempts without anything new, before giving up."""
+"""Attempts without anything new, before giving up; half as many once one has succeeded."""
 
 
 class Progress(NamedTuple):
@@ -45,20 +45,22 @@ class Search:
         self._write, self._attempt = write, attempt
         self.best: Attempt | None = None
 
-    def successes(self, seconds: float) -> Iterator[Driver]:
-        """Drivers that got somewhere new come at once; those much like an earlier one are spread between them."""
+    def successes(self, seconds: float) -> Iterator[tuple[Driver, bool]]:
+        """Drivers that got somewhere new come at once, with True; the others are spread between them."""
         alike: collections.deque[Driver] = collections.deque()
         deadline = time.monotonic() + seconds
         for number, (driver, succeeded, is_news) in enumerate(self._attempts()):
             left = deadline - time.monotonic()
-            if succeeded:
-                (alike.appendleft if is_news else alike.append)(driver)
-            if alike and ((succeeded and is_news) or number % 6 == 0):
-                yield alike.popleft()
+            if succeeded and is_news:
+                yield driver, True
+            elif succeeded:
+                alike.append(driver)
+            if alike and number % 6 == 0:
+                yield alike.popleft(), False
             if left < 0:
                 break
             deadline = time.monotonic() + left  # What the caller does with a driver is not search time.
-        yield from alike
+        yield from ((driver, False) for driver in alike)
 
     def _attempts(self) -> Iterator[tuple[Driver, bool, bool]]:
         """Each changes one choice of an earlier one that got somewhere new; half build on the best so far."""
@@ -66,7 +68,7 @@ class Search:
         outcomes: set[tuple[Progress, str]] = set()
         leads: list[tuple[Progress | None, Iterator[dict[str, int]]]] = [(None, iter([{}]))]
         last_news = 0
-        while leads and len(tried) - last_news <= PATIENCE:
+        while leads and len(tried) - last_news <= PATIENCE // (2 if self.best and self.best.progress.succeeded else 1):
             turn = len(tried)
             lead = leads[turn // 2 % len(leads)] if turn % 2 else max(leads, key=lambda lead: lead[0] or ())
             taken = next(lead[1], None)

@@ -20,19 +20,11 @@ world = types.SimpleNamespace(now=0.0, device=0, later=[], order=itertools.count
 real_to, real_empty_like = torch.Tensor.to, torch.empty_like
 
 
-def launch(work):
-    try:
-        work()
-    except RuntimeError as error:
-        if "not allocated" not in str(error):  # A real kernel would read a storage that has since been resized to 0.
-            raise
-
-
 def advance(until):
     world.now = max(world.now, until)
     while world.later and world.later[0][0] <= world.now:
         with _disable_current_modes(), torch.no_grad(), torch._C._AutoDispatchBelowADInplaceOrView():
-            launch(heapq.heappop(world.later)[2])
+            heapq.heappop(world.later)[2]()
 
 
 def index_of(device):

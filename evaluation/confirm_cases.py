@@ -1,9 +1,10 @@
-"""The negative control of `--confirm`: forces each bad case's experiment on its fixed twin. Needs a GPU.
+"""Measures `--confirm` on pairs of buggy and fixed programs. Needs a GPU.
 
-    python evaluation/confirm_control.py [--no-main] FOLDER
+    python evaluation/confirm_cases.py [--no-main] [--control] FOLDER
 
-FOLDER holds, at any depth, pairs of bad.py and good.py. Each finding in bad.py is moved to the same code in good.py
-and run there. The exit status is 1 if any is confirmed.
+FOLDER holds, at any depth, pairs of bad.py and good.py. It prints the verdict and time of each finding in a bad.py.
+With --control, the negative control, each finding is moved to the same code in good.py and run there instead; the
+exit status is then 1 if any is confirmed.
 """
 
 from __future__ import annotations
@@ -12,8 +13,11 @@ import argparse
 import ast
 import collections
 import difflib
+import itertools
+import statistics
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -82,20 +86,31 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--no-main", action="store_true", help="drop main(), so that every input is made up")
+    parser.add_argument("--control", action="store_true", help="force the experiments on the fixed twins")
     options = parser.parse_args()
-    forced = []
+    originals = sorted(options.folder.rglob("bad.py"))
+    if options.no_main:  # The others would only repeat a run without the flag.
+        originals = [path for path in originals if "def main(" in path.read_text()]
+    stamps = []
     with tempfile.TemporaryDirectory() as work:
-        for original in sorted(options.folder.rglob("bad.py")):
+        twins = {}
+        for original in originals:
             bad, good = (Path(work, f"{original.parent.name}_{name}") for name in ("bad.py", "good.py"))
             for copy, source in ((bad, original), (good, original.with_name("good.py"))):
                 copy.write_text(without_main(source.read_text()) if options.no_main else source.read_text())
-            forced += [Twin(bad, good).finding(finding) for finding in lint_paths([bad]) if finding.evidence]
-        results = confirm_all(forced, ConfirmOptions())
-    for result in results:
-        print(result.confirmation.verdict, Path(result.path).stem, result.code, result.confirmation.detail)
+            twins[bad.name] = Twin(bad, good)
+        findings = [finding for finding in lint_paths(Path(work).glob("*_bad.py")) if finding.evidence]
+        if options.control:
+            findings = [twins[Path(finding.path).name].finding(finding) for finding in findings]
+        results = confirm_all(findings, ConfirmOptions(), lambda *_: stamps.append(time.perf_counter()))
+    seconds = [end - start for start, end in itertools.pairwise(stamps)]
+    for result, taken in zip(results, seconds, strict=True):
+        verdict, detail = result.confirmation.verdict, result.confirmation.detail
+        print(f"{verdict} {Path(result.path).stem} {result.code} ({taken:.1f} s): {detail}")
     verdicts = collections.Counter(result.confirmation.verdict for result in results)
-    print(", ".join(f"{name} {verdicts[name]}" for name in ("confirmed", "not-reproduced", "could-not-run")))
-    return int(verdicts["confirmed"] > 0 or not verdicts["not-reproduced"])
+    counts = ", ".join(f"{name} {verdicts[name]}" for name in ("confirmed", "not-reproduced", "could-not-run"))
+    print(f"{counts}; median {statistics.median(seconds or [0]):.1f} s")
+    return int(options.control and (verdicts["confirmed"] > 0 or not verdicts["not-reproduced"]))
 
 
 if __name__ == "__main__":
