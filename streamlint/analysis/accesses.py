@@ -39,7 +39,7 @@ def on_lane(
     m.emit(access)
     if lane is not HOST:
         if lane is not m.entry or via is Via.TRANSFER:
-            m.notable_events += 1
+            m.notable_events += via in (Via.TRANSFER, Via.COLLECTIVE)
             m.unjoined.add(lane)
         lifetimes.watch(m, access)
 
@@ -48,5 +48,4 @@ def note_launch(m: Machine) -> None:
     """Work that touches nothing in view still makes its stream worth watching."""
     for _, lane in m.current_lanes():
         if lane is not m.entry:
-            m.notable_events += 1
             m.unjoined.add(lane)

@@ -50,7 +50,7 @@ GRID = "[grid]"
 """The keyword under which `kernel[grid](...)` passes its grid."""
 MAX_DEPTH = 14
 MAX_THOROUGH_DEPTH = 9
-MAX_HOT_DEPTH = 5
+MAX_HOT_DEPTH = 4
 MAX_RECURSION = 3
 _SMALL_FUNCTION = 260
 
@@ -197,7 +197,7 @@ def decorated(m: Machine, function: Function, site: Site) -> Value:
     return function.decorated
 
 
-def is_worth_following(m: Machine, function: Function, call: Call, *, constructs: bool = False) -> bool:
+def is_worth_following(m: Machine, function: Function, call: Call) -> bool:
     program, module, node = m.program, function.module, function.node
     depth = m.frame.depth
     recursion = sum(frame.function is function for frame in m.frames)
@@ -216,15 +216,19 @@ def is_worth_following(m: Machine, function: Function, call: Call, *, constructs
         return True
     if m.muted:
         return False
-    carried = list(symbols_in(m, call.everything()))
+    carried = [symbol for symbol in symbols_in(m, call.everything()) if symbol.role is not Role.OBJECT or symbol.cells]
     if any(symbol.lane or symbol.marks is not None for symbol in carried):
         return True
-    if constructs and size < 6 * _SMALL_FUNCTION and (carried or m.thorough):
+    if function.name == "__init__" and size < 6 * _SMALL_FUNCTION and (carried or m.thorough):
         return True
     if m.thorough:
         return depth < MAX_THOROUGH_DEPTH
     is_hot = bool(m.unjoined) or m.block is not None
-    return is_hot and bool(carried) and (module is program.module or depth < MAX_HOT_DEPTH)
+    return (
+        is_hot
+        and bool(carried)
+        and (module is program.module or (depth < MAX_HOT_DEPTH and size < 4 * _SMALL_FUNCTION))
+    )
 
 
 def _is_in_view(value: Value) -> bool:

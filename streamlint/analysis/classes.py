@@ -177,7 +177,7 @@ def initialise(m: Machine, instance: Symbol, cls: Class, call: Call) -> None:
     if constructor is None and is_record(m, cls):
         _fill_fields(m, instance, cls, call)
         constructor, call = member(m, cls, "__post_init__"), Call(call.site, [])
-    if isinstance(constructor, Function) and calls.is_worth_following(m, constructor, call, constructs=True):
+    if isinstance(constructor, Function) and calls.is_worth_following(m, constructor, call):
         calls.invoke(m, constructor, call.prepend(instance))
     else:
         calls.keep_arguments(m, instance, call)

@@ -24,6 +24,7 @@ from streamlint.analysis.trace import (
 from streamlint.models import python
 
 _MAX_ANCESTORS = 24
+_MAX_WAIT_DEPTH = 3
 Link = tuple[str, str]
 """(the lane waited for, the lane that waits), by label."""
 
@@ -102,6 +103,9 @@ class Doubt:
         names = {turn.name for turn in callees}
         links = self.elsewhere.union(*(links for name, links in self.bare_waits.items() if name not in names))
         sources, targets = {label(source), label(ANY)}, {label(target), label(HOST)}
+        if target.is_side and not source.is_side:
+            # Nobody calls a general synchronise just to get a side stream started.
+            sources, targets = {label(source)}, {label(target)}
         return any(waited in sources and waiter in targets for waited, waiter in links)
 
     def caller_expects_result(self, lane: Lane, handover: Access) -> bool:
@@ -118,7 +122,7 @@ class Doubt:
         return (
             lane.kind is LaneKind.CREATED
             or handover.turn.name in python.PROTOCOL_METHODS
-            or (handover.turn, lane) in self._forks
+            or (handover.turn, lane) in self._forks | self._joins
         )
 
     def is_joined_in_text(self, lane: Lane | None, turn: Turn) -> bool:
@@ -170,7 +174,7 @@ class Doubt:
                 continue
             if edge.target.kind is LaneKind.MARK:
                 recorded[edge.target].append(edge)
-            elif not edge.is_doubt or edge.source.kind is LaneKind.PAST:
+            elif (not edge.is_doubt or edge.source.kind is LaneKind.PAST) and edge.site.frame.depth <= _MAX_WAIT_DEPTH:
                 sources = [mark.source for mark in recorded.get(edge.source, ())] or [edge.source]
                 for source in sources:
                     is_older = any(mark.turn is not edge.turn for mark in recorded.get(edge.source, ()))

@@ -161,9 +161,7 @@ def _hazards(run: _Run, elsewhere: set[Link], leaking: set[ir.Node], findings: F
     m = run.machine
     found: list[Hazard] = list(m.state_hazards)
     is_derailed = any(hazard.fault in _DERAILING for hazard in m.state_hazards)
-    if not is_derailed and not (
-        m.entry is m.default and leaking & m.executed and any(not s.restored for s in m.switches)
-    ):
+    if not is_derailed and not (leaking & m.executed):
         run.doubt.elsewhere = elsewhere
         try:
             found += _trace_hazards(m, run.doubt, caller_continues=not run.point.is_script)

@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from streamlint.frontend.project import Module
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class LoopExits:
     broken: Guard = FALSE
     continued: Guard = FALSE
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Frame:
     module: Module
     function: Function | None

@@ -52,7 +52,7 @@ class Fault(Enum):
     UNJOINED_FORK = auto()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class StateHazard:
     """The current stream is, or is left, wrong."""
 
@@ -91,7 +91,7 @@ def in_block(access: Access) -> Site:
     return (access.block and access.site.seen_from(access.block.site)) or access.site
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Race:
     """Two accesses to the same memory, one of them a write, that nothing orders."""
 
@@ -131,7 +131,7 @@ class Race:
         return "fork" if self.second.lane.is_side else "join", self.block.site.position
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Reuse:
     """Memory is released, and can be handed out again, while another stream still uses it."""
 

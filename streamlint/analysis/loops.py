@@ -178,7 +178,9 @@ class _Loop:
         if self.iterations and self.m.is_over_budget:
             return True
         if is_made_up and self.iterations:
-            return not self.mattered or (self.iterations > 1 and self.cost > _COSTLY_ITERATION)
+            return not self.mattered or (
+                self.iterations > 1 and self.cost > _COSTLY_ITERATION and self.frame.on_yield is None
+            )
         return self.iterations >= MAX_ELEMENTS or (self.iterations > 2 and self.cost > _COSTLY_ITERATION)
 
     def finish(self, orelse: list[ir.Stmt], is_exact: bool) -> None:

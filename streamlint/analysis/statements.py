@@ -21,8 +21,10 @@ from streamlint.analysis import (
 from streamlint.analysis.frames import Spelling
 from streamlint.analysis.logic import FALSE, TRUE, Guard
 from streamlint.analysis.machine import Machine
+from streamlint.analysis.trace import Birth
 from streamlint.analysis.values import NONE, Class, Function, Role, Sequence, Symbol, Value
 from streamlint.frontend import ir
+from streamlint.models import tensors
 
 
 def run_block(m: Machine, body: list[ir.Stmt]) -> None:
@@ -63,6 +65,8 @@ def assign(m: Machine, target: ir.Expr, value: Value) -> None:
         if isinstance(value, Symbol):
             if value.role is Role.STREAM and value.lane and value.lane.is_side and not value.lane.name:
                 value.lane.name = target.id
+            if value.role is Role.UNKNOWN and value.origin.birth is Birth.RETURNED:
+                m.storage_of(value).may_be_host |= bool(tensors.LIKE_HOST_DATA.search(target.id))
             if value.storage is not None and not value.storage.name:
                 value.storage.name = target.id
         assign_name(m, target.id, value)

@@ -103,7 +103,7 @@ def record(m: Machine, event: Value, lanes: Lanes, site: Site) -> None:
     for m.live, option in m.options(event):
         if isinstance(option, Symbol):
             mark = Lane(LaneKind.MARK)
-            option.marks = option.marks or []
+            option.marks = [] if option.marks is None else option.marks
             option.role = Role.EVENT if option.role is Role.UNKNOWN else option.role
             option.marks += [m.order(lane, mark, site, m.logic.both(guard, m.live)) for guard, lane in lanes]
             m.store(option.cells, _MARK_CELL, m.stream_of(mark), option.born, NONE)

@@ -28,6 +28,10 @@ def is_known_tensor(value: Value) -> bool:
     return isinstance(value, Symbol) and value.storage is not None and value.storage.is_tensor
 
 
+def is_on_host(storage: Storage) -> bool:
+    return storage.place is Place.HOST or (storage.place is Place.UNKNOWN and storage.may_be_host)
+
+
 def operands_in(m: Machine, values: list[Value]) -> Operands:
     """Whatever among the values may be a tensor."""
     return [(guard, symbol) for guard, symbol in stdlib.leaves(m, values) if symbol.role is Role.UNKNOWN]
@@ -243,7 +247,7 @@ def to_python(m: Machine, values: list[Value], site: Site, *, known_tensors_only
             continue
         place = m.storage_of(symbol).place
         touch(m, [(guard, symbol)], site, place)
-        if place is not Place.HOST:
+        if not is_on_host(m.storage_of(symbol)):
             m.block_host(site, guard)
 
 
@@ -307,6 +311,8 @@ def _index_tensors(m: Machine, index: Value, site: Site, place: Place) -> list[V
 
 def _may_block(m: Machine, index: Symbol) -> bool:
     storage = m.storage_of(index)
+    if storage.place is Place.UNKNOWN and storage.may_be_host:
+        return False
     if storage.holds_mask or storage.place is Place.HOST or "mask" in storage.name:
         return True
     is_named_like_indices = tensors.LIKE_INDICES.search(
@@ -337,5 +343,7 @@ def write_index(m: Machine, tensor: Symbol, index: Value, value: Value, site: Si
     in_place(m, selected, [*([] if crosses else [value]), *filter(is_known_tensor, _index_parts(index))], site)
     _index_tensors(m, index, site, storage.place)
     is_element = not any(isinstance(part, SliceValue) for part in _index_parts(index))
-    if storage.place is not Place.HOST and (crosses or (is_scalar(value) and is_element)):
+    if not any(is_on_host(m.storage_of(t)) for _, t in operands_in(m, [tensor, index])) and (
+        crosses or (is_scalar(value) and is_element)
+    ):
         m.block_host(site)

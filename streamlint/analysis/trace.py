@@ -31,7 +31,7 @@ class LaneKind(Enum):
     """As the source of a wait: everything launched before the entry point was called."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Lane:
     """Something that runs its work in order: a stream or the host."""
 
@@ -64,7 +64,7 @@ PAST = Lane(LaneKind.PAST)
 Lanes = list[tuple[Guard, Lane]]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Turn:
     """One call that the unseen caller makes."""
 
@@ -76,7 +76,7 @@ class Turn:
     end: int = 0
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class StreamBlock:
     """A `with` statement or a setter call that made a stream current."""
 
@@ -103,7 +103,7 @@ class Birth(Enum):
     """It was there before, with a history out of view."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Origin:
     birth: Birth
     index: int
@@ -115,7 +115,7 @@ class Origin:
     sources: tuple[Storage, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Storage:
     """The memory that a tensor and its views share. Values of unknown type have one too, in case they are tensors."""
 
@@ -140,7 +140,7 @@ class Storage:
     """Where a generator yielded it."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Event:
     index: int
     guard: Guard
@@ -158,7 +158,7 @@ class Via(Enum):
     BIRTH = auto()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Access(Event):
     lane: Lane
     storage: Storage
@@ -170,7 +170,7 @@ class Access(Event):
     library: str = ""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Edge(Event):
     """From here on, `target` has seen all that `source` has."""
 
@@ -180,7 +180,7 @@ class Edge(Event):
     """True if the wait is only possible: the code is out of view."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class EmptyWait(Event):
     """A wait on an event that has not been recorded."""
 
@@ -189,25 +189,25 @@ class EmptyWait(Event):
     """The event's recordings, which come later."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Protect(Event):
     storage: Storage
     lane: Lane
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Release(Event):
     storage: Storage
     by_caller: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Reallocation(Event):
     storage: Storage
     origin: Origin
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Capture:
     start: Event
     lanes: Lanes

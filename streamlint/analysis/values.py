@@ -26,7 +26,7 @@ Option = tuple[Guard, Value]
 Cells = dict[Hashable, Value]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Const(Value):
     value: Any
 
@@ -36,14 +36,14 @@ YES = Const(True)
 NO = Const(False)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Choice(Value):
     """Different values on different paths. The guards exclude each other."""
 
     options: list[Option]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Truth(Value):
     """A bool that is true on the paths of its guard."""
 
@@ -67,7 +67,7 @@ class Role(Enum):
     KERNEL = auto()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Symbol(Value):
     """Any object with an identity: a tensor, a stream, an instance, or something unknown that may turn out to be one.
 
@@ -104,7 +104,7 @@ class Symbol(Value):
         return next((step for step in reversed(self.path) if isinstance(step, str)), "")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Sequence(Value):
     kind: str
     entries: tuple[Option, ...] = ()
@@ -118,7 +118,7 @@ class Sequence(Value):
     """Workers that wait for this queue."""
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Mapping(Value):
     cells: Cells = field(default_factory=dict)
     keys: Cells = field(default_factory=dict)
@@ -136,26 +136,26 @@ class Missing(Value):
 MISSING = Missing()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Range(Value):
     start: Value
     stop: Value
     step: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class SliceValue(Value):
     lower: Value
     upper: Value
     step: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Zip(Value):
     parts: list[Value]
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Cursor(Value):
     """An iterator."""
 
@@ -164,19 +164,19 @@ class Cursor(Value):
     cycles: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Reference(Value):
     """A library's module or member, known by name alone."""
 
     dotted: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class ProjectModule(Value):
     module: Module
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Function(Value):
     module: Module
     node: ir.FunctionDef | ir.Lambda
@@ -202,7 +202,7 @@ class Function(Value):
         return code() if callable(code) else code
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Class(Value):
     module: Module
     node: ir.ClassDef
@@ -212,7 +212,7 @@ class Class(Value):
     library_bases: list[str] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Partial(Value):
     """A callable with some arguments given, such as a bound method."""
 
@@ -221,7 +221,7 @@ class Partial(Value):
     kwargs: dict[str, Value] = field(default_factory=dict)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Method(Value):
     """A method of a container or library object, not yet called."""
 
@@ -229,13 +229,13 @@ class Method(Value):
     name: str
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Super(Value):
     instance: Value
     after: Class
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Suspended(Value):
     """A generator or coroutine whose body has not run."""
 
@@ -246,7 +246,7 @@ class Suspended(Value):
     has_run: bool = False
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class StreamContext(Value):
     stream: Value
     site: Site
@@ -255,17 +255,17 @@ class StreamContext(Value):
     undo: Callable[[], None] | None = None
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class DeviceContext(Value):
     device: Value
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class ExitStack(Value):
     undo: list[tuple[Guard, Callable[[], object]]] = field(default_factory=list)
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     site: Site
     args: list[Value]
