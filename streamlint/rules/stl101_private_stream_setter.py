@@ -22,29 +22,29 @@ from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
-from streamlint.rules.shared import edits
-from streamlint.rules.shared.wording import state_diagnostic, with_faults
+from streamlint.rules.shared import edits, spelling, state, syntax
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.PRIVATE_SETTER):
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.PRIVATE_SETTER):
+        yield state.diagnostic(
             findings,
             hazard,
             "STL101",
             "`torch._C._cuda_setStream` is private, and its signature changes between releases",
             "raw stream setter",
             fix=_fix(findings, hazard.site),
+            underline_callee=True,
         )
 
 
 def _fix(findings: Findings, site: Site) -> Fix:
     advice = "use the public setter, or a `with torch.cuda.stream(...)` block"
-    call, module = site.node, edits.device_module(site)
-    arguments = [*call.args, *(value for _, value in call.keywords)] if isinstance(call, ir.Call) else []
+    call, module = site.node, spelling.device_module(site)
+    arguments = syntax.arguments(call) if isinstance(call, ir.Call) else []
     # Only when every argument is an attribute of one stream is the public call the very same.
-    owners = {Site(site.frame, node.value, None).text if isinstance(node, ir.Attr) else "" for node in arguments}
+    owners = {syntax.at(site, node.value).text if isinstance(node, ir.Attr) else "" for node in arguments}
     if len(owners) != 1 or "" in owners or module is None or site.module is not findings.module:
         return Fix(advice, "torch.cuda.set_stream(stream)")
     text = f"{module}.set_stream({owners.pop()})"
-    return Fix(advice, text, edits.replace(site.module, call.start, call.end, text), safe=True)
+    return Fix(advice, text, edits.replace_node(site, call, text), safe=True)

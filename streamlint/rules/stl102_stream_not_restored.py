@@ -29,80 +29,157 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.analysis.trace import LaneKind
+from streamlint.analysis.values import Symbol
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
-from streamlint.rules.shared import edits, waits
-from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+from streamlint.rules.shared import edits, operands, spelling, state, syntax
 
 _NOTE = "all later work of this thread then runs on the wrong stream"
-_USE_WITH = "use a stream context, which restores on every exit"
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.NO_FINALLY, Fault.EARLY_RETURN):
+    for hazard in state.with_faults(findings, Fault.NO_FINALLY, Fault.EARLY_RETURN):
         how = "an early return" if hazard.fault is Fault.EARLY_RETURN else "an exception"
-        yield state_diagnostic(
+        yield state.diagnostic(
             findings,
             hazard,
             "STL102",
-            f"{how} leaves {stream_name(hazard.lane)} current",
+            f"{how} leaves {state.stream_name(findings, hazard)} current",
             "switched here",
-            hazard.detail and label(hazard.detail, "returns without restoring"),
-            hazard.other and label(hazard.other, f"restored here, which {how} skips"),
+            (hazard.detail, "returns without restoring"),
+            (hazard.other, f"restored here, which {how} skips"),
             note=_NOTE,
             fix=_try_finally(findings, hazard),
         )
-    for hazard in with_faults(findings, Fault.RESTORES_NONE):
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.RESTORES_NONE):
+        stream = state.stream_name(findings, hazard)
+        yield state.diagnostic(
             findings,
             hazard,
             "STL102",
-            f"this restores the `None` that `set_stream` returned, so {stream_name(hazard.lane)} stays current",
+            f"this restores the `None` that `set_stream` returned, so {stream} stays current",
             "`set_stream(None)` does nothing",
-            hazard.other and label(hazard.other, "returns None, not the previous stream"),
+            *_source_of_none(hazard),
             note=_NOTE,
-            fix=Fix("save the stream before switching", "previous = torch.cuda.current_stream()"),
+            fix=_save_instead_of_result(findings, hazard.other),
         )
-    for hazard in with_faults(findings, Fault.RESTORES_DEFAULT, Fault.NOT_RESTORED):
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.RESTORES_DEFAULT, Fault.NOT_RESTORED):
+        late_save = _late_save(hazard)
+        yield state.diagnostic(
             findings,
             hazard,
             "STL102",
-            f"the stream that was current before {stream_name(hazard.lane)} is not restored",
+            f"the stream that was current before {state.stream_name(findings, hazard)} is not restored",
             "sets another stream than the one that was current" if hazard.other else "switched here",
-            hazard.other and label(hazard.other, "switched here"),
+            (hazard.other, "switched here"),
+            (late_save, "saved only after the switch"),
             note=_NOTE,
-            fix=_restore_saved(findings, hazard),
+            fix=_save_earlier(findings, hazard, late_save) or _restore_saved(findings, hazard),
         )
 
 
 def _try_finally(findings: Findings, hazard: StateHazard) -> Fix:
     switch, restore, module = hazard.site, hazard.other, hazard.site.module
-    indent = edits.indentation(module, switch.statement)
-    fallback = Fix(_USE_WITH, f"with torch.cuda.stream({hazard.lane and hazard.lane.name or 'stream'}):")
-    if module is not findings.module or indent is None or not switch.statement or not restore or not restore.statement:
-        return fallback
-    start, middle = edits.line_end(module, switch.statement.end), edits.line_start(module, restore.statement.start)
-    end = edits.line_end(module, restore.statement.end)
+    stream = spelling.stream(hazard, switch, hazard.lane)
+    header = (
+        f"with {spelling.device_module(switch, switch) or 'torch.cuda'}.stream({stream.text if stream else 'stream'}):"
+    )
+    advice = Fix("use a stream context, which restores on every exit", header)
+    if module is not findings.module or restore is None or restore.statement not in syntax.following(switch):
+        return advice
+    switch_lines, restore_lines = edits.own_lines(switch), edits.own_lines(restore)
+    if switch_lines is None or restore_lines is None or not syntax.is_simple(restore.statement):
+        return advice
+    (_, start, indent), (middle, end, _) = switch_lines, restore_lines
     body, cleanup = edits.nested(module, start, middle), edits.nested(module, middle, end)
-    if restore.statement not in edits.siblings(switch) or body is None or cleanup is None:
-        return fallback
+    if body is None or cleanup is None:
+        return advice
     change = edits.replace(module, start, end, f"{indent}try:\n{body}{indent}finally:\n{cleanup}")
     return Fix("restore in a `finally`", f"finally:\n{edits.indent_unit(module)}{restore.text}", change)
 
 
+def _source_of_none(hazard: StateHazard) -> list[tuple[Site | None, str]]:
+    """A helper that both switches and restores is one place, so its two calls tell the story."""
+    switch, restore = hazard.other, hazard.site
+    if switch is None or switch.position != restore.position:
+        return [(switch, "returns None, not the previous stream")]
+    return [
+        (switch.seen_from(restore), "returns None, not the previous stream"),
+        (restore.seen_from(switch), "passes that None"),
+    ]
+
+
+def _save_instead_of_result(findings: Findings, switch: Site | None) -> Fix:
+    message = "save the stream before the switch, and restore that"
+    if switch is None or switch.module is not findings.module:
+        return Fix(message, _example(switch))
+    statement, indent = switch.statement, edits.indentation(switch)
+    current = spelling.device_module(switch, switch)
+    if not isinstance(statement, (ir.Assign, ir.Return)) or statement.value is not switch.node:
+        return Fix(message, _example(switch))
+    name = syntax.fresh_name(switch, "previous")
+    lines = [f"{name} = {current}.current_stream()", switch.text]
+    if isinstance(statement, ir.Return):
+        lines.append(f"return {name}")
+    elif (target := operands.result(switch)) and target.text not in switch.text:
+        lines[0] = f"{target.text} = {current}.current_stream()"
+    else:
+        return Fix(message, _example(switch))
+    if current is None or indent is None or "#" in switch.text:
+        return Fix(message, _example(switch))
+    return Fix(message, "\n".join(lines), edits.replace_node(switch, statement, f"\n{indent}".join(lines)))
+
+
+def _example(switch: Site | None) -> str:
+    module = (spelling.device_module(switch, switch) if switch else None) or spelling.DEFAULT_MODULE
+    call = switch.text if switch else f"{module}.set_stream(stream)"
+    return f"previous = {module}.current_stream()\n{call}\n...\n{module}.set_stream(previous)"
+
+
+def _restored_argument(hazard: StateHazard) -> ir.Expr | None:
+    call = hazard.site.node
+    arguments = syntax.arguments(call) if isinstance(call, ir.Call) and hazard.other else []
+    is_raw = "_cuda_setStream" in hazard.site.text
+    return arguments[0] if len(arguments) == 1 and not is_raw else None
+
+
+def _late_save(hazard: StateHazard) -> Site | None:
+    """The statement after the switch that saves what is later restored."""
+    switch, argument = hazard.other, _restored_argument(hazard)
+    if switch is None or argument is None:
+        return None
+    for statement in syntax.following(switch):
+        saved = spelling.saving(statement)
+        if saved and syntax.at(switch, saved[0]).text == syntax.at(hazard.site, argument).text:
+            return syntax.at(switch, statement)
+    return None
+
+
+def _save_earlier(findings: Findings, hazard: StateHazard, save: Site | None) -> Fix | None:
+    if save is None or hazard.other is None:
+        return None
+    change = edits.move(save, hazard.other) if save.module is findings.module else ()
+    return Fix("save the stream before the switch", save.text, change)
+
+
 def _restore_saved(findings: Findings, hazard: StateHazard) -> Fix:
-    site, call = hazard.site, hazard.site.node
-    saved = waits.spell(hazard, site, lambda symbol: symbol.lane is not None and symbol.lane.kind is LaneKind.ENTRY)
-    if (
-        saved is None
-        or hazard.other is None
-        or site.module is not findings.module
-        or not isinstance(call, ir.Call)
-        or not call.args
-    ):
-        return Fix(
-            "save the current stream before the switch, and restore that", "previous = torch.cuda.current_stream()"
-        )
-    change = edits.replace(site.module, call.args[0].start, call.args[0].end, saved.text)
-    return Fix("restore the saved stream", f"{Site(site.frame, call.func, None).text}({saved.text})", change)
+    switch, restore, argument = hazard.other, hazard.site, _restored_argument(hazard)
+    message = "save the stream before the switch, and restore that"
+    if switch is None or argument is None or restore.module is not findings.module:
+        return Fix(message, _example(switch or restore))
+
+    def restoring(name: str) -> str:
+        return restore.text.replace(syntax.at(restore, argument).text, name)
+
+    if saved := spelling.spell(hazard, restore, _is_callers_stream):
+        return Fix("restore the saved stream", restoring(saved.text), edits.replace_node(restore, argument, saved.text))
+    name, module = state.new_variable(findings, switch, restore, "previous"), spelling.device_module(switch, switch)
+    if name is None or module is None:
+        return Fix(message, _example(switch))
+    save = f"{name} = {module}.current_stream()"
+    change = edits.together(edits.insert_before(switch, save), edits.replace_node(restore, argument, name))
+    return Fix(message, f"{save}\n{restoring(name)}", change)
+
+
+def _is_callers_stream(symbol: Symbol) -> bool:
+    return symbol.lane is not None and symbol.lane.kind is LaneKind.ENTRY

@@ -27,53 +27,74 @@ the caller's stream, and with it the caller's device, last.
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
+from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, waits
-from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+from streamlint.rules.shared import edits, spelling, state, syntax
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.OTHER_DEVICE_NOT_RESTORED, Fault.DEVICE_LEFT_SWITCHED):
-        stream = stream_name(hazard.lane)
+    for hazard in state.with_faults(findings, Fault.OTHER_DEVICE_NOT_RESTORED, Fault.DEVICE_LEFT_SWITCHED):
+        last = _last_restore(hazard.other) if hazard.other else None
         if hazard.fault is Fault.DEVICE_LEFT_SWITCHED:
-            message = f"if {stream} is on another device, this context leaves that device current"
-            restore = "makes that device current again"
-            saved = "source_device = {cuda}.current_device()", "{cuda}.set_device(source_device)"
+            effect, remark = "leaves that device current", "makes that device current again"
+            fix = _restore_device(findings, hazard, last)
         else:
-            message = f"if {stream} is on another device, this context leaves it current there"
-            restore = "restores only the caller's device"
-            saved = (
-                "destination_stream = {cuda}.current_stream({stream}.device)",
-                "{cuda}.set_stream(destination_stream)",
-            )
-        yield state_diagnostic(
+            effect, remark = "leaves it current there", "restores only the caller's device"
+            fix = _restore_destination(findings, hazard)
+        yield state.diagnostic(
             findings,
             hazard,
             "STL103",
-            message,
+            f"if {state.stream_name(findings, hazard)} is on another device, this context {effect}",
             "sets the stream of its own device, and makes that device current",
-            hazard.other and label(hazard.other, restore),
+            (last, remark),
             note="each device has a current stream of its own",
-            fix=_fix(findings, hazard, *saved),
+            fix=fix,
         )
 
 
-def _fix(findings: Findings, hazard: StateHazard, save: str, restore: str) -> Fix:
-    switch, undo = hazard.site, hazard.other
-    cuda = edits.device_module(switch, switch)
-    stream = waits.spell_stream(hazard, switch, hazard.lane) if hazard.lane else None
-    if undo is not None and undo.frame is not switch.frame and "self" in undo.frame.variables:
-        save, restore = f"self.{save}", restore.replace("(", "(self.")
-    save, restore = (
-        line.format(cuda=cuda or "torch.cuda", stream=stream.text if stream else "stream") for line in (save, restore)
+def _last_restore(first: Site) -> Site:
+    for statement in reversed(syntax.following(first)):
+        if (found := syntax.method_call(statement)) and found[1].name == "set_stream":
+            return Site(first.frame, found[0], statement)
+    return first
+
+
+def _restore_device(findings: Findings, hazard: StateHazard, last: Site | None) -> Fix:
+    switch, first = hazard.site, hazard.other
+    if first is not None and last is not None and last is not first:
+        change = edits.move(first, last, after=True) if first.module is findings.module else ()
+        return Fix("restore the caller's stream last, which restores its device too", first.text, change)
+    module = spelling.device_module(switch, switch)
+    name = state.new_variable(findings, switch, last, "source_device") if last else None
+    save = f"{name or 'source_device'} = {module or spelling.DEFAULT_MODULE}.current_device()"
+    restore = f"{_module_at(last, switch)}.set_device({name or 'source_device'})"
+    is_mechanical = name and module and not module.endswith("accelerator")
+    change = (
+        edits.together(edits.insert_before(switch, save), edits.insert_after(last, restore))
+        if last and is_mechanical
+        else ()
     )
-    is_last = hazard.fault is Fault.DEVICE_LEFT_SWITCHED
-    advice = f"save it before the switch, and restore it {'last' if is_last else 'first'}"
-    if undo is None or cuda is None or stream is None or {switch.module, undo.module} != {findings.module}:
-        return Fix(advice, f"{save}\n{restore}")
-    before, after = (
-        edits.insert_before(switch, save),
-        (edits.insert_after if is_last else edits.insert_before)(undo, restore),
+    return Fix("save the current device before the switch, and restore it last", f"{save}\n{restore}", change)
+
+
+def _restore_destination(findings: Findings, hazard: StateHazard) -> Fix:
+    switch, first = hazard.site, hazard.other
+    module, stream = spelling.device_module(switch, switch), spelling.stream(hazard, switch, hazard.lane)
+    name = state.new_variable(findings, switch, first, "destination_stream") if first else None
+    device = f"{stream.text if stream else 'stream'}.device"
+    save = f"{name or 'destination_stream'} = {module or spelling.DEFAULT_MODULE}.current_stream({device})"
+    restore = f"{_module_at(first, switch)}.set_stream({name or 'destination_stream'})"
+    is_mechanical = name and module and stream and not stream.may_be_none
+    change = (
+        edits.together(edits.insert_before(switch, save), edits.insert_before(first, restore))
+        if first and is_mechanical
+        else ()
     )
-    return Fix(advice, f"{save}\n{restore}", before + after if before and after else ())
+    return Fix("save that device's stream before the switch, and restore it first", f"{save}\n{restore}", change)
+
+
+def _module_at(restore: Site | None, switch: Site) -> str:
+    site = restore or switch
+    return spelling.device_module(site, site) or spelling.DEFAULT_MODULE

@@ -10,38 +10,63 @@ on that stream, unordered with the work before it.
 
  def pool(features, boxes):
 -    return torch.ops._caffe2.RoIAlign(features, boxes, "NCHW", 0.125, 7, 7, 2, True)
-+    torch.cuda.synchronize()
-+    with torch.cuda.stream(torch.cuda.current_stream()):
-+        pooled = torch.ops._caffe2.RoIAlign(features, boxes, "NCHW", 0.125, 7, 7, 2, True)
-+    torch.cuda.synchronize()
-+    return pooled
++    caller = torch.cuda.current_stream()
++    caller.synchronize()
++    try:
++        return torch.ops._caffe2.RoIAlign(features, boxes, "NCHW", 0.125, 7, 7, 2, True)
++    finally:
++        caller.wait_stream(torch.cuda.current_stream())
++        torch.cuda.set_stream(caller)
 ```
 """
 
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault
+from streamlint.analysis.hazards import Fault, StateHazard
+from streamlint.analysis.trace import Access
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
-from streamlint.rules.shared import edits
-from streamlint.rules.shared.wording import shorten, state_diagnostic, with_faults
+from streamlint.rules.shared import edits, spelling, state, syntax
+from streamlint.rules.shared.wording import quoted
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.LIBRARY_SWITCH):
+    for hazard in state.with_faults(findings, Fault.LIBRARY_SWITCH):
         site = hazard.site
-        name = Site(site.frame, site.node.func, None).text if isinstance(site.node, ir.Call) else site.text
-        cuda = edits.device_module(site)
-        header = f"with {cuda or 'torch.cuda'}.stream({cuda or 'torch.cuda'}.current_stream()):"
-        change = edits.wrap(site, header) if cuda and site.module is findings.module else ()
-        yield state_diagnostic(
+        name = syntax.at(site, site.node.func).text if isinstance(site.node, ir.Call) else site.text
+        yield state.diagnostic(
             findings,
             hazard,
             "STL104",
-            f"`{shorten(name)}` switches the current stream and leaves it switched",
+            f"{quoted(name)} switches the current stream and leaves it switched",
             "runs on a stream of Caffe2's",
-            note="the operator is not ordered with torch's stream either: wait for its inputs and its results",
-            fix=Fix("call it in a context that restores the stream", header, change),
+            note="that stream has no name before the call, so it is the host that has to wait for the inputs",
+            fix=_fix(findings, hazard),
+            underline_callee=True,
         )
+
+
+def _fix(findings: Findings, hazard: StateHazard) -> Fix:
+    site = hazard.site
+    found, unit = spelling.device_module(site), edits.indent_unit(site.module)
+    module, caller = found or spelling.DEFAULT_MODULE, syntax.fresh_name(site, "caller")
+    header = f"{caller} = {module}.current_stream()\n{caller}.synchronize()\ntry:"
+    footer = f"finally:\n{unit}{caller}.wait_stream({module}.current_stream())\n{unit}{module}.set_stream({caller})"
+    is_one_step = syntax.is_simple(site.statement) or isinstance(site.statement, ir.Return)
+    is_mechanical = found and site.module is findings.module and is_one_step and not _computes_inputs(hazard)
+    return Fix(
+        "wait for the inputs, then wait for the results and restore the stream",
+        f"{header}\n{unit}...\n{footer}",
+        edits.wrap(site, header, footer) if is_mechanical else (),
+    )
+
+
+def _computes_inputs(hazard: StateHazard) -> bool:
+    """Work that the same statement launches first would come after the wait for the inputs."""
+    site = hazard.site
+    places = (place for e in hazard.entry.trace.events if isinstance(e, Access) for place in e.site.outward())
+    return any(
+        place.statement is site.statement and place.node is not site.node and place.node.end <= site.node.end
+        for place in places
+    )

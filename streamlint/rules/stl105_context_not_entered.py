@@ -25,39 +25,42 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits
-from streamlint.rules.shared.wording import shorten, state_diagnostic, with_faults
+from streamlint.frontend import ir
+from streamlint.rules.shared import edits, state, syntax
+from streamlint.rules.shared.wording import quoted
 
-_JOINS = ("synchronize(", "wait_stream(", "wait_event(", ".stream(")
+_ENDS_THE_BLOCK = ("synchronize(", "wait_stream(", "wait_event(", ".stream(")
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.CONTEXT_NOT_ENTERED):
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.CONTEXT_NOT_ENTERED):
+        site = hazard.site
+        yield state.diagnostic(
             findings,
             hazard,
             "STL105",
-            f"`{shorten(hazard.site.text)}` is never entered, so the stream does not change",
+            f"{quoted(site.text)} is never entered, so the stream does not change",
             "builds a context manager and drops it",
-            fix=_fix(findings, hazard.site),
+            fix=Fix(
+                "enter it with `with`", f"with {site.text}:", _entered(site) if site.module is findings.module else ()
+            ),
         )
 
 
-def _fix(findings: Findings, site: Site) -> Fix:
-    """The block takes in the statements up to the next wait."""
-    module, statement = site.module, site.statement
-    advice, header = "enter it with `with`", f"with {site.text}:"
-    block = edits.siblings(site)
-    following = block[block.index(statement) + 1 :] if statement in block else []
-    body = list(
-        takewhile(lambda node: not any(word in Site(site.frame, node, None).text for word in _JOINS), following)
-    )
-    if module is not findings.module or not body or statement is None or edits.indentation(module, statement) is None:
-        return Fix(advice, header)
-    start, end = edits.line_end(module, statement.end), edits.line_end(module, body[-1].end)
-    nested = edits.nested(module, start, end)
-    if nested is None or body[0].start < start:
-        return Fix(advice, header)
+def _entered(site: Site) -> edits.Edits:
+    """The block takes in the statements up to the next wait or return."""
+
+    def belongs(node: ir.Stmt) -> bool:
+        text = syntax.at(site, node).text
+        return not isinstance(node, ir.Return) and not any(word in text for word in _ENDS_THE_BLOCK)
+
+    module, statement, place = site.module, site.statement, edits.own_lines(site)
+    body = list(takewhile(belongs, syntax.following(site)))
+    if statement is None or place is None or not body:
+        return ()
+    start, end = place[1], edits.line_end(module, body[-1].end)
+    if (nested := edits.nested(module, start, end)) is None:
+        return ()
     text = module.source.text
     opening = f"with {text[statement.start : statement.end]}:{text[statement.end : start]}"
-    return Fix(advice, header, edits.replace(module, statement.start, end, opening + nested))
+    return edits.replace(module, statement.start, end, opening + nested)

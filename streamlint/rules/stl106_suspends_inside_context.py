@@ -27,39 +27,34 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
-from streamlint.rules.shared import edits
-from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+from streamlint.rules.shared import edits, state
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.YIELD_WHILE_SWITCHED, Fault.AWAIT_WHILE_SWITCHED):
-        word, others = (
-            ("yield", "the consumer") if hazard.fault is Fault.YIELD_WHILE_SWITCHED else ("await", "other tasks")
-        )
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.YIELD_WHILE_SWITCHED, Fault.AWAIT_WHILE_SWITCHED):
+        is_yield = hazard.fault is Fault.YIELD_WHILE_SWITCHED
+        word, others = ("yield", "the consumer") if is_yield else ("await", "other tasks")
+        change = _moved_out(hazard) if hazard.site.module is findings.module else ()
+        yield state.diagnostic(
             findings,
             hazard,
             "STL106",
-            f"this `{word}` leaves {stream_name(hazard.lane)} current for {others}",
+            f"this `{word}` leaves {state.stream_name(findings, hazard)} current for {others}",
             "suspends inside the stream block",
-            hazard.other and label(hazard.other, "switched here"),
+            (hazard.other, "switched here"),
             note="the current stream belongs to the thread, not to this function",
-            fix=Fix(f"leave the block before the `{word}`", edits=_moved_out(findings, hazard)),
+            fix=Fix(f"leave the block before the `{word}`", hazard.site.text, change),
         )
 
 
-def _moved_out(findings: Findings, hazard: StateHazard) -> edits.Edits:
-    """Moves the statement out of the block, if it is the last of several."""
-    statement, module = hazard.site.statement, hazard.site.module
-    block = hazard.other.statement if hazard.other else None
-    if (
-        module is not findings.module
-        or not isinstance(block, ir.With)
-        or len(block.body) < 2
-        or block.body[-1] is not statement
-    ):
+def _moved_out(hazard: StateHazard) -> edits.Edits:
+    """Moves the statement out of the block, if it is the last of several and leaves no other context with it."""
+    site, switch = hazard.site, hazard.other
+    if switch is None or not isinstance(block := switch.statement, ir.With):
         return ()
-    outer = edits.indentation(module, block)
-    if outer is None or edits.indentation(module, statement) is None or not isinstance(statement, ir.ExprStmt):
+    if len(block.items) > 1 or len(block.body) < 2 or block.body[-1] is not site.statement:
         return ()
-    return edits.replace(module, edits.line_start(module, statement.start), statement.start, outer)
+    outer, place = edits.indentation(switch), edits.own_lines(site)
+    if outer is None or place is None or not isinstance(site.statement, ir.ExprStmt):
+        return ()
+    return edits.replace(site.module, place[0], site.statement.start, outer)

@@ -24,14 +24,14 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
-from streamlint.rules.shared.wording import stream_name
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.MISSING_FORK):
+    for race, words in races.of_kind(findings, races.Kind.MISSING_FORK):
         verb = "written" if race.second.writes else "read"
         message = (
-            f"{races.name_of(race)} may be {verb} on {stream_name(race.second.lane)} "
-            f"before {stream_name(race.first.lane)} has finished with it"
+            f"{races.name_of(race, words)} may be {verb} on {words.stream(race.second.lane)} "
+            f"before {words.stream(race.first.lane)} has finished with it"
         )
-        yield races.diagnostic(findings, race, "STL201", message, "switching to a stream does not make it wait")
+        note = "switching to a stream does not make it wait"
+        yield races.diagnostic(findings, race, words, "STL201", message, note=note)

@@ -24,13 +24,14 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
-from streamlint.rules.shared.wording import stream_name
+
+_BLOCKING_CALLS = (".item()", ".cpu()", ".tolist()")
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.MISSING_JOIN):
-        second = race.second
-        message = f"{races.name_of(race)} may be {'overwritten' if second.writes else 'read'} before {stream_name(race.first.lane)} writes it"
-        blocking = next((name for name in ("item", "cpu", "tolist") if second.site.text.endswith(f".{name}()")), None)
-        note = f"`.{blocking}()` waits only for the current stream" if blocking else ""
-        yield races.diagnostic(findings, race, "STL202", message, note)
+    for race, words in races.of_kind(findings, races.Kind.MISSING_JOIN):
+        verb = "overwritten" if race.second.writes else "read"
+        message = f"{races.name_of(race, words)} may be {verb} before {words.stream(race.first.lane)} writes it"
+        blocking = next(filter(race.second.site.text.endswith, _BLOCKING_CALLS), None)
+        note = f"`{blocking}` waits only for the current stream" if blocking else ""
+        yield races.diagnostic(findings, race, words, "STL202", message, note=note)

@@ -27,10 +27,10 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
-from streamlint.rules.shared.wording import stream_name
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.OVERWRITE):
-        message = f"{races.name_of(race)} may be overwritten while {stream_name(race.first.lane)} still reads it"
-        yield races.diagnostic(findings, race, "STL203", message)
+    for race, words in races.of_kind(findings, races.Kind.OVERWRITE):
+        reader = words.stream(race.first.lane)
+        message = f"{races.name_of(race, words)} may be overwritten while {reader} still reads it"
+        yield races.diagnostic(findings, race, words, "STL203", message)

@@ -19,11 +19,16 @@ from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic
-from streamlint.rules.shared import races
+from streamlint.rules.shared import races, timeline
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.EARLY_HOST_READ):
+    for race, words in races.of_kind(findings, races.Kind.EARLY_HOST_READ):
         verb = "overwrite" if race.second.writes else "read"
-        message = f"the host may {verb} {races.name_of(race)} before its non-blocking download has finished"
-        yield races.diagnostic(findings, race, "STL204", message, "a wait between streams does not hold the host back")
+        message = f"the host may {verb} {races.name_of(race, words)} before its non-blocking download has finished"
+        between = timeline.waits_between(race.entry.trace, race.first, race.second.lane, race.second.index)
+        if any(wait.awaited is race.first.lane and wait.waiter is not race.second.lane for wait in between):
+            note = "a wait between streams does not hold the host back"
+        else:
+            note = "a non-blocking copy returns before the data has arrived"
+        yield races.diagnostic(findings, race, words, "STL204", message, note=note)

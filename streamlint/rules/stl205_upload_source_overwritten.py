@@ -11,10 +11,12 @@ receives the next step's values. Pageable sources are safe, and so is dropping a
  def upload_rates(rates):
      staging = torch.zeros(1, pin_memory=True)
      uploaded = []
++    copied = torch.cuda.Event()
      for rate in rates:
-+        torch.cuda.current_stream().synchronize()
++        copied.synchronize()
          staging.fill_(rate)
          uploaded.append(staging.to("cuda", non_blocking=True))
++        copied.record()
      return uploaded
 ```
 """
@@ -27,7 +29,7 @@ from streamlint.rules.shared import races
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.EARLY_HOST_WRITE):
-        message = f"the host may overwrite {races.name_of(race)} while a non-blocking upload still reads it"
-        note = "an event recorded after the upload, or a fresh buffer each time, keeps more overlap"
-        yield races.diagnostic(findings, race, "STL205", message, note)
+    for race, words in races.of_kind(findings, races.Kind.EARLY_HOST_WRITE):
+        message = f"the host may overwrite {races.name_of(race, words)} while a non-blocking upload still reads it"
+        note = "the copy reads pinned memory when its stream gets to it, not when the call returns"
+        yield races.diagnostic(findings, race, words, "STL205", message, note=note)

@@ -27,8 +27,10 @@ from dataclasses import replace
 
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Futility, Race
+from streamlint.analysis.trace import EmptyWait
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, races, waits
+from streamlint.rules.shared import edits, races, syntax
+from streamlint.rules.shared.wording import Words
 
 _WORDING = {
     Futility.ON_ITSELF: (
@@ -44,24 +46,54 @@ _WORDING = {
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.FUTILE_WAIT):
+    for race, words in races.of_kind(findings, races.Kind.FUTILE_WAIT):
         assert race.futility is not None
         cause, note = _WORDING[race.futility]
-        message = f"{cause}, so nothing orders the uses of {races.name_of(race)}"
-        yield races.diagnostic(findings, race, "STL206", message, note, _fix(findings, race), "orders nothing")
+        message = f"{cause}, so nothing orders the uses of {races.name_of(race, words)}"
+        fix = _fix(findings, race, words)
+        yield races.diagnostic(findings, race, words, "STL206", message, note=note, fix=fix, primary="orders nothing")
 
 
-def _fix(findings: Findings, race: Race) -> Fix:
-    site = race.focus
-    fix = waits.missing_wait(findings, race)
-    if site.module is not findings.module:
-        return fix
-    text = site.module.source.text[site.node.start : site.node.end]
-    if race.futility is not Futility.DEFAULT_STREAM:
-        return replace(fix, edits=fix.edits + edits.remove(site)) if fix.edits else fix
-    if "default_stream(" not in text or (
-        race.second.block and race.futile_wait and race.second.block.index < race.futile_wait.index
-    ):
-        return fix
+def _fix(findings: Findings, race: Race, words: Words) -> Fix:
+    wait, added = race.focus, races.missing_wait(findings, race, words)
+    if wait.module is not findings.module:
+        return added
+    if race.futility is Futility.DEFAULT_STREAM:
+        return _name_current_stream(race) or added
+    if race.futility is Futility.NOT_YET_RECORDED:
+        return _move_after_recording(race) or added
+    # In a helper, the same wait may do real work for another caller.
+    block = race.second.block if race.second.lane.is_side else race.first.block
+    is_always_futile = block is not None and block.site.frame is wait.frame
+    return replace(added, edits=added.edits + edits.remove(wait)) if added.edits and is_always_futile else added
+
+
+def _name_current_stream(race: Race) -> Fix | None:
+    """Not inside the side stream's block, where the current stream is that stream."""
+    wait = race.focus
+    text = wait.module.source.text[wait.node.start : wait.node.end]
+    block = race.second.block if race.second.lane.is_side else race.first.block
+    holder = block.site.statement if block else None
+    inside = wait.seen_from(block.site) if block else None
+    if "default_stream(" not in text or (holder and inside and syntax.contains(holder, inside.node)):
+        return None
+    if race.second.block and race.futile_wait and race.second.block.index < race.futile_wait.index:
+        return None
     text = text.replace("default_stream(", "current_stream(")
-    return Fix("name the current stream", text, edits.replace(site.module, site.node.start, site.node.end, text))
+    return Fix("name the current stream", text, edits.replace_node(wait, wait.node, text))
+
+
+def _move_after_recording(race: Race) -> Fix | None:
+    """Not in a loop, where the wait covers the recording of the iteration before."""
+    wait, block = race.futile_wait, race.second.block
+    if not isinstance(wait, EmptyWait) or syntax.loops_around(wait.site):
+        return None
+    found, recording = syntax.method_call(wait.site.statement), wait.marks[0]
+    if found is None or not found[0].args or "current_stream" in wait.site.text or recording.index < race.first.index:
+        return None
+    target = block.site if block and block.index > recording.index else race.second.site
+    if not syntax.always_precedes(recording.site, target) or not syntax.always_precedes(wait.site, target):
+        return None
+    change = edits.move(wait.site, target)
+    message = f"wait after the recording, before line {syntax.first_line(target)}"
+    return Fix(message, wait.site.text, change) if change else None

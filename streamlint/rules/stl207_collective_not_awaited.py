@@ -24,11 +24,7 @@ from streamlint.rules.shared import races
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.UNAWAITED_COLLECTIVE):
+    for race, words in races.of_kind(findings, races.Kind.UNAWAITED_COLLECTIVE):
         verb = "overwritten" if race.second.writes else "read"
-        yield races.diagnostic(
-            findings,
-            race,
-            "STL207",
-            f"{races.name_of(race)} may be {verb} before its asynchronous collective has finished",
-        )
+        message = f"{races.name_of(race, words)} may be {verb} before its asynchronous collective has finished"
+        yield races.diagnostic(findings, race, words, "STL207", message)

@@ -21,23 +21,22 @@ a capture, so the fault shows only where graphs are on.
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
-from streamlint.rules.shared import edits, waits
-from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+from streamlint.rules.shared import edits, spelling, state, syntax
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.UNJOINED_FORK):
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.UNJOINED_FORK):
+        stream = state.stream_name(findings, hazard)
+        yield state.diagnostic(
             findings,
             hazard,
             "STL208",
-            f"{stream_name(hazard.lane)} is forked during graph capture and not joined before the capture ends",
+            f"{stream} is forked during graph capture and not joined before the capture ends",
             "forked here",
-            hazard.other and label(hazard.other, "the capture starts here"),
+            (hazard.other, "the capture starts here"),
             note="CUDA refuses to end a capture that has unjoined work",
             fix=_fix(findings, hazard),
         )
@@ -45,13 +44,14 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _fix(findings: Findings, hazard: StateHazard) -> Fix:
     advice, end = "join it before the capture ends", hazard.detail
-    fallback = Fix(advice, f"torch.cuda.current_stream().wait_stream({hazard.lane and hazard.lane.name or 'stream'})")
-    if end is None or hazard.lane is None or end.module is not findings.module:
+    name = hazard.lane.name if hazard.lane else ""
+    fallback = Fix(advice, f"{spelling.CURRENT_STREAM}.wait_stream({name or 'stream'})")
+    if end is None or end.module is not findings.module:
         return fallback
     block = end.statement if isinstance(end.statement, ir.With) else None
-    last = Site(end.frame, block.body[-1], block.body[-1]) if block else end
-    stream, here = waits.spell_stream(hazard, last, hazard.lane), waits.current_stream(last, None)
-    if stream is None or here is None:
+    last = syntax.at(end, block.body[-1]) if block else end
+    stream, here = spelling.stream(hazard, last, hazard.lane), spelling.current_stream(last)
+    if stream is None or here is None or isinstance(last.statement, ir.Return):
         return fallback
-    line = waits.guarded(last, f"{here.text}.wait_stream({stream.text})", stream)
-    return Fix(advice, line, (edits.insert_after if block else edits.insert_before)(last, line))
+    line = edits.guarded(last, f"{here.text}.wait_stream({stream.text})", stream)
+    return Fix(advice, line, edits.insert_after(last, line) if block else edits.insert_before(last, line))

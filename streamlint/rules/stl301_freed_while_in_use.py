@@ -28,49 +28,59 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Reuse
+from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
-from streamlint.rules.shared import edits, reuses, waits
-from streamlint.rules.shared.wording import stream_name
+from streamlint.rules.shared import edits, operands, reuses, spelling, syntax, waits
+from streamlint.rules.shared.wording import Words
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for reuse in reuses.all_of(findings):
+    for reuse, words in reuses.all_of(findings):
         if reuse.misplaced is None:
-            message = f"the memory of {reuses.name_of(reuse)} may be reused while {stream_name(reuse.use.lane)} still needs it"
-            yield reuses.diagnostic(findings, reuse, "STL301", message, _fix(findings, reuse))
+            name, user = reuses.name_of(reuse, words), words.stream(reuse.use.lane)
+            message = f"the memory of {name} may be reused while {user} still needs it"
+            yield reuses.diagnostic(findings, reuse, words, "STL301", message, _fix(findings, reuse, words))
 
 
-def _tensors(findings: Findings, reuse: Reuse) -> Iterator[tuple[Site, str]]:
+def _fix(findings: Findings, reuse: Reuse, words: Words) -> Fix:
+    use = reuse.use
+    advice = f"tell the allocator that {words.stream(use.lane)} uses it"
+    stream = use.lane.name if use.lane.is_side else ""
+    example = f"{words.tensor_text(use) or 'tensor'}.record_stream({stream or spelling.CURRENT_STREAM})"
+    fallback = Fix(f"{advice}, or keep the tensor until that use is over", example)
+    return waits.inserted(f"{advice},", _recordings(findings, reuse)) or fallback
+
+
+def _recordings(findings: Findings, reuse: Reuse) -> Iterator[waits.Insertion]:
+    lane = reuse.use.lane
+    for site, tensor in _tensors(findings, reuse):
+        # Where the side stream is None, the tensor may be on the host, which has no `record_stream`.
+        side = spelling.stream(reuse, site, lane if lane.is_side else reuse.owner)
+        if not lane.is_side:
+            stream = spelling.current_stream(site, lane, reuse.block, side)
+        elif side is not None and side.text == lane.name and "[" not in side.text:
+            stream = side
+        else:
+            stream = spelling.current_stream(site, lane, reuse.block)
+        if stream is not None:
+            checked = [tensor, side] if side else [tensor]
+            yield site, edits.guarded(site, f"{tensor.text}.record_stream({stream.text})", *checked)
+
+
+def _tensors(findings: Findings, reuse: Reuse) -> Iterator[tuple[Site, Expression]]:
     """Places where the using stream is current, and what the tensor is called there."""
     use, handover = reuse.use, reuse.use.storage.handover
-    if handover is not None and not use.lane.is_side and handover.module is findings.module:
-        yield handover, handover.text
+    if handover and not use.lane.is_side and handover.module is findings.module and _can_be_repeated(handover):
+        yield handover, Expression(handover.text, False)
     for site in waits.places_for(findings, use):
-        spelling, statement = use.spelling, site.statement
-        is_here = (
-            spelling
-            and statement
-            and spelling.module is site.module
-            and statement.start <= spelling.node.start < statement.end
-        )
-        if spelling and is_here and not isinstance(getattr(statement, "value", None), ir.Comprehension):
-            yield site, spelling.text
-        elif found := waits.spell(reuse, site, lambda symbol: symbol.storage is use.storage):
-            yield site, found.text
+        written = operands.spelled(use) if site is use.site else None
+        if written is not None and _can_be_repeated(written):
+            yield site, Expression(written.text, False)
+        elif found := spelling.spell(reuse, site, lambda symbol: symbol.storage is use.storage):
+            yield site, found
 
 
-def _fix(findings: Findings, reuse: Reuse) -> Fix:
-    user = stream_name(reuse.use.lane)
-    for site, tensor in _tensors(findings, reuse):
-        stream = waits.current_stream(site, reuse.block)
-        line = f"{tensor}.record_stream({stream.text})" if stream else ""
-        if line and (change := edits.insert_before(site, line)):
-            return Fix(f"tell the allocator that {user} uses it", line, change)
-    example = (
-        f"{reuses.name_of(reuse).strip('`')}.record_stream({reuse.use.lane.name or 'torch.cuda.current_stream()'})"
-    )
-    return Fix(
-        f"tell the allocator that {user} uses it, or keep the tensor until that use is over",
-        example.replace("a tensor", "tensor"),
-    )
+def _can_be_repeated(site: Site) -> bool:
+    """Whether the expression means the same on a line of its own before its statement."""
+    statement = site.statement
+    return statement is not None and syntax.is_reference(site.node) and syntax.is_always_evaluated(statement, site.node)

@@ -23,29 +23,45 @@ the block is reused as if the call were not there.
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Reuse
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
-from streamlint.rules.shared import edits, reuses, waits
-from streamlint.rules.shared.wording import stream_name
+from streamlint.rules.shared import edits, reuses, spelling, syntax
+from streamlint.rules.shared.wording import quoted
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for reuse in reuses.all_of(findings):
+    for reuse, words in reuses.all_of(findings):
         if reuse.misplaced is not None:
+            found = syntax.method_call(reuse.focus.node)
+            tensor = syntax.at(reuse.focus, found[1].value).text if found else ""
             message = (
-                f"`record_stream` names {stream_name(reuse.owner)}, which allocated the tensor, "
-                f"so its use on {stream_name(reuse.use.lane)} is unprotected"
+                f"`record_stream` names {words.stream(reuse.owner)}, which allocated "
+                f"{quoted(tensor) if tensor else 'the tensor'}, "
+                f"so its use on {words.stream(reuse.use.lane)} is unprotected"
             )
-            yield reuses.diagnostic(findings, reuse, "STL302", message, _fix(findings, reuse), "has no effect")
+            fix = _fix(findings, reuse, tensor or "tensor")
+            yield reuses.diagnostic(findings, reuse, words, "STL302", message, fix, "has no effect")
 
 
-def _fix(findings: Findings, reuse: Reuse) -> Fix:
+def _fix(findings: Findings, reuse: Reuse, tensor: str) -> Fix:
     site, call, lane = reuse.focus, reuse.focus.node, reuse.use.lane
     advice = "name the stream that uses it"
-    stream = waits.spell_stream(reuse, site, lane) or (None if lane.is_side else waits.current_stream(site, None))
-    if stream is None or site.module is not findings.module or not isinstance(call, ir.Call) or len(call.args) != 1:
-        return Fix(advice, f"tensor.record_stream({lane.name or 'torch.cuda.current_stream()'})")
-    line = f"{Site(site.frame, call.func, None).text}({stream.text})"
-    return Fix(advice, line, edits.replace(site.module, call.args[0].start, call.args[0].end, stream.text))
+    stream = spelling.stream(reuse, site, lane)
+    if stream is None and not lane.is_side:
+        if _is_in_stream_block(reuse):
+            return Fix(f"{advice}, after the stream block", f"{tensor}.record_stream({spelling.CURRENT_STREAM})")
+        owner = spelling.stream(reuse, site, reuse.owner)
+        stream = spelling.current_stream(site, lane, reuse.block, None if owner and owner.may_be_none else owner)
+    arguments = syntax.arguments(call) if isinstance(call, ir.Call) else []
+    if stream is None or stream.may_be_none or site.module is not findings.module or len(arguments) != 1:
+        name = lane.name if lane.is_side else ""
+        return Fix(advice, f"{tensor}.record_stream({name or spelling.CURRENT_STREAM})")
+    return Fix(advice, f"{tensor}.record_stream({stream.text})", edits.replace_node(site, arguments[0], stream.text))
+
+
+def _is_in_stream_block(reuse: Reuse) -> bool:
+    block = reuse.allocation.block
+    site = reuse.focus.seen_from(block.site) if block else None
+    holder = block.site.statement if block else None
+    return site is not None and isinstance(holder, ir.With) and syntax.contains(holder, site.node)

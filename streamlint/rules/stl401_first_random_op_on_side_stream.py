@@ -19,28 +19,28 @@ after it. The rule fires only when the target torch version excludes every fixed
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
+from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits
-from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+from streamlint.rules.shared import edits, spelling, state
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.FIRST_RANDOM_OP):
-        block = hazard.other
-        cuda = edits.device_module(block) if block and block.module is findings.module else None
-        has_torch = cuda is not None and cuda.endswith(".cuda")
-        line = f'{cuda.removesuffix(".cuda") if cuda and has_torch else "torch"}.randn(1, device="cuda")'
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.FIRST_RANDOM_OP):
+        yield state.diagnostic(
             findings,
             hazard,
             "STL401",
-            f"the first random op runs on {stream_name(hazard.lane)}, which torch before 1.2 gets wrong",
+            f"the first random op runs on {state.stream_name(findings, hazard)}, which torch before 1.2 gets wrong",
             "may use the generator's state before it is set up",
-            block and label(block, "switched here"),
-            fix=Fix(
-                "draw once on the default stream first",
-                line,
-                edits.insert_before(block, line) if block and has_torch else (),
-            ),
+            (hazard.other, "switched here"),
+            fix=_fix(findings, hazard.other),
         )
+
+
+def _fix(findings: Findings, switch: Site | None) -> Fix:
+    torch = spelling.torch_name(switch) if switch and switch.module is findings.module else None
+    line = f'{torch or "torch"}.randn(1, device="cuda")'
+    return Fix(
+        "draw once on the default stream first", line, edits.insert_before(switch, line) if switch and torch else ()
+    )

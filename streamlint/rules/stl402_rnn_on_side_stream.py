@@ -22,17 +22,17 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared.wording import label, state_diagnostic, stream_name, with_faults
+from streamlint.rules.shared import state
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for hazard in with_faults(findings, Fault.RECURRENT_OP):
-        yield state_diagnostic(
+    for hazard in state.with_faults(findings, Fault.RECURRENT_OP):
+        yield state.diagnostic(
             findings,
             hazard,
             "STL402",
-            f"this RNN runs under {stream_name(hazard.lane)}, which torch before 1.3 ignores",
+            f"this RNN runs under {state.stream_name(findings, hazard)}, which torch before 1.3 ignores",
             "cuDNN launches it on another stream",
-            hazard.other and label(hazard.other, "switched here"),
+            (hazard.other, "switched here"),
             fix=Fix("upgrade to torch 1.3 or later, or keep the RNN on the default stream"),
         )

@@ -27,11 +27,10 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.trace import Access
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, races, waits
-from streamlint.rules.shared.wording import stream_name
+from streamlint.rules.shared import edits, races, spelling
 
 _HANDOVERS = {
-    "CuPy": "with {library}.cuda.ExternalStream({stream}.cuda_stream):",
+    "CuPy": "with {cupy}.cuda.ExternalStream({stream}.cuda_stream):",
     "Numba": "stream = numba.cuda.external_stream({stream}.cuda_stream)",
     "TensorRT": "stream_handle={stream}.cuda_stream",
     "Warp": "stream=warp.stream_from_torch({stream})",
@@ -39,27 +38,23 @@ _HANDOVERS = {
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
-    for race in races.of_kind(findings, races.Kind.FOREIGN_LAUNCH):
+    for race, words in races.of_kind(findings, races.Kind.FOREIGN_LAUNCH):
         foreign, own = (race.second, race.first) if race.second.library else (race.first, race.second)
         message = (
-            f"{foreign.library} uses {races.name_of(race)} on {stream_name(foreign.lane)}, "
-            f"while torch uses it on {stream_name(own.lane)}"
+            f"{foreign.library} uses {races.name_of(race, words)} on {words.stream_of(foreign)}, "
+            f"while torch uses it on {words.stream(own.lane)}"
         )
         note = f"{foreign.library} does not follow torch's current stream"
-        yield races.diagnostic(findings, race, "STL403", message, note, _fix(findings, foreign))
+        yield races.diagnostic(findings, race, words, "STL403", message, note=note, fix=_fix(findings, foreign))
 
 
 def _fix(findings: Findings, launch: Access) -> Fix:
-    site = launch.site
-    stream = waits.current_stream(site, launch.block)
-    alias = re.search(r"(?m)^import cupy(?: as (\w+))?\s*(#.*)?$", site.module.source.text)
-    if launch.library not in _HANDOVERS:
-        return Fix(
-            "synchronise torch's stream before the launch, and this one after it",
-            "torch.cuda.current_stream().synchronize()",
-        )
-    line = _HANDOVERS[launch.library].format(
-        library=alias and alias[1] or "cupy", stream=stream.text if stream else "torch.cuda.current_stream()"
-    )
-    is_mechanical = launch.library == "CuPy" and alias and stream and site.module is findings.module
-    return Fix(f"hand {launch.library} torch's current stream", line, edits.wrap(site, line) if is_mechanical else ())
+    site, library = launch.site, launch.library
+    found = spelling.current_stream(site, block=launch.block)
+    stream = found.text if found else spelling.CURRENT_STREAM
+    if library not in _HANDOVERS:
+        return Fix("synchronise torch's stream before the launch, and this one after it", f"{stream}.synchronize()")
+    imported = re.search(r"(?m)^import (cupy)(?: as (\w+))? *(?:#|$)", site.module.source.text)
+    line = _HANDOVERS[library].format(cupy=(imported[2] or imported[1]) if imported else "cupy", stream=stream)
+    is_mechanical = library == "CuPy" and imported and found and site.module is findings.module
+    return Fix(f"hand {library} torch's current stream", line, edits.wrap(site, line) if is_mechanical else ())

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 
 from streamlint.analysis.frames import Site
+from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Edit
 from streamlint.frontend import ir
 from streamlint.frontend.project import Module
+from streamlint.rules.shared import syntax
 
 Edits = tuple[Edit, ...]
 
@@ -21,69 +23,93 @@ def line_end(module: Module, offset: int) -> int:
     return module.source.text.find("\n", offset) + 1 or len(module.source.text)
 
 
-def indentation(module: Module, statement: ir.Node | None) -> str | None:
-    """None if the statement does not start its line."""
-    if statement is None:
+def indentation(site: Site) -> str | None:
+    """None if the site's statement does not start its line."""
+    if site.statement is None or not site.statement.end:
         return None
-    before = module.source.text[line_start(module, statement.start) : statement.start]
+    start = site.statement.start
+    before = site.module.source.text[line_start(site.module, start) : start]
     return None if before.strip() else before
 
 
+def _comment_after(module: Module, statement: ir.Stmt) -> str | None:
+    """Empty if there is none, and None if another statement follows on the line."""
+    rest = module.source.text[statement.end : line_end(module, statement.end)].strip()
+    return rest if rest[:1] in ("", "#") else None
+
+
+def own_lines(site: Site) -> tuple[int, int, str] | None:
+    """The range and the indentation of the lines of the site's statement, if it has them to itself."""
+    module, statement, indent = site.module, site.statement, indentation(site)
+    if statement is None or indent is None or _comment_after(module, statement) is None:
+        return None
+    return line_start(module, statement.start), line_end(module, statement.end), indent
+
+
 def indent_unit(module: Module) -> str:
-    match = re.search(r":\n([ \t]+)\S", module.source.text)
+    match = re.search(r"(?m)^(?:async def|def|class|if|for|while|with|try)\b.*:\n+([ \t]+)\S", module.source.text)
     return match[1] if match else "    "
+
+
+def together(*parts: Edits) -> Edits:
+    """All of the edits, or none if one could not be made."""
+    return sum(parts, ()) if all(parts) else ()
 
 
 def replace(module: Module, start: int, end: int, text: str) -> Edits:
     return (Edit(module.source.span(start, end), text),)
 
 
-def _indented(indent: str, lines: str) -> str:
+def replace_node(site: Site, node: ir.Node, text: str) -> Edits:
+    return replace(site.module, node.start, node.end, text)
+
+
+def indented(indent: str, lines: str) -> str:
     return "".join(f"{indent}{line}\n" for line in lines.split("\n"))
 
 
+def guarded(site: Site, line: str, *used: Expression) -> str:
+    """The line, under a check of the values in it that may be None."""
+    checks = " and ".join(f"{expression.text} is not None" for expression in used if expression.may_be_none)
+    return f"if {checks}:\n{indent_unit(site.module)}{line}" if checks else line
+
+
 def insert_before(site: Site, lines: str) -> Edits:
-    indent = indentation(site.module, site.statement)
+    indent = indentation(site)
     if indent is None or site.statement is None:
         return ()
     start = line_start(site.module, site.statement.start)
-    return replace(site.module, start, start, _indented(indent, lines))
+    return replace(site.module, start, start, indented(indent, lines))
 
 
 def insert_after(site: Site, lines: str) -> Edits:
-    indent = indentation(site.module, site.statement)
-    if indent is None or site.statement is None:
+    if (place := own_lines(site)) is None:
         return ()
-    end = line_end(site.module, site.statement.end)
-    return replace(site.module, end, end, "\n" * (site.module.source.text[end - 1] != "\n") + _indented(indent, lines))
-
-
-def siblings(site: Site) -> list[ir.Stmt]:
-    """The block of statements that the site's statement is in."""
-    function = site.frame.function
-    pending = [function.code.body if function else site.module.body.statements()]
-    while pending:
-        block = pending.pop()
-        if site.statement in block:
-            return block
-        for node in block:
-            pending += [
-                getattr(node, name, []) for name in ("body", "orelse", "finalbody") if not isinstance(node, ir.ClassDef)
-            ]
-            pending += [body for _, body in getattr(node, "branches", ())]
-            pending += [part.body for part in (*getattr(node, "handlers", ()), *getattr(node, "cases", ()))]
-    return []
+    _, end, indent = place
+    separator = "" if site.module.source.text[end - 1] == "\n" else "\n"
+    return replace(site.module, end, end, separator + indented(indent, lines))
 
 
 def remove(site: Site) -> Edits:
-    """Deletes an expression statement that has its lines to itself and is not alone in its block."""
-    statement, module = site.statement, site.module
-    if not isinstance(statement, ir.ExprStmt) or indentation(module, statement) is None or len(siblings(site)) < 2:
+    """Deletes a call that is a statement of its own, and not the only one of its block. Its comment stays."""
+    place, statement = own_lines(site), site.statement
+    if place is None or not isinstance(statement, ir.ExprStmt) or statement.value is not site.node:
         return ()
-    end = line_end(module, statement.end)
-    if module.source.text[statement.end : end].strip():
+    if len(syntax.siblings(site)) < 2:
         return ()
-    return replace(module, line_start(module, statement.start), end, "")
+    start, end, indent = place
+    comment = _comment_after(site.module, statement)
+    return replace(site.module, start, end, f"{indent}{comment}\n" if comment else "")
+
+
+def move(site: Site, target: Site, *, after: bool = False) -> Edits:
+    """Moves a one-line statement, with its comment, to just before or after another."""
+    if (place := own_lines(site)) is None or len(syntax.siblings(site)) < 2:
+        return ()
+    start, end, _ = place
+    line = site.module.source.text[start:end].strip()
+    insertion = insert_after(target, line) if after else insert_before(target, line)
+    return () if "\n" in line else together(replace(site.module, start, end, ""), insertion)
 
 
 def nested(module: Module, start: int, end: int) -> str | None:
@@ -96,28 +122,12 @@ def nested(module: Module, start: int, end: int) -> str | None:
     return "".join(f"{unit}{line}\n" if line.strip() else "\n" for line in lines)
 
 
-def wrap(site: Site, header: str) -> Edits:
-    """Puts the site's statement under a `with` header."""
-    module, statement = site.module, site.statement
-    indent = indentation(module, statement)
-    if indent is None or statement is None:
+def wrap(site: Site, header: str, footer: str = "") -> Edits:
+    """Puts the site's statement one level deeper, under a header that ends in a colon."""
+    if (place := own_lines(site)) is None:
         return ()
-    start, end = line_start(module, statement.start), line_end(module, statement.end)
-    body = nested(module, start, end)
-    return () if body is None else replace(module, start, end, f"{indent}{header}\n{body}")
-
-
-def device_module(site: Site, like: Site | None = None) -> str | None:
-    """How the file spells `torch.cuda`. `like` is a call on some device module, whose spelling wins in its function."""
-    if like is not None and like.frame.function is site.frame.function and like.module is site.module:
-        func = like.node.func if isinstance(like.node, ir.Call) else None
-        if isinstance(func, ir.Attr) and func.name in ("stream", "set_stream"):
-            return Site(like.frame, func.value, None).text
-    text = site.module.source.text
-    if re.search(r"(?m)^import torch(\.[\w.]+)?\s*(#.*)?$", text):
-        return "torch.cuda"
-    if match := re.search(r"(?m)^import torch as (\w+)", text):
-        return f"{match[1]}.cuda"
-    if match := re.search(r"(?m)^(?:import torch\.cuda as (\w+)|from torch import .*\bcuda\b(?: as (\w+))?)", text):
-        return match[1] or match[2] or "cuda"
-    return None
+    start, end, indent = place
+    if (body := nested(site.module, start, end)) is None:
+        return ()
+    closing = indented(indent, footer) if footer else ""
+    return replace(site.module, start, end, indented(indent, header) + body + closing)

@@ -7,9 +7,10 @@ from enum import Enum, auto
 
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Race
-from streamlint.analysis.trace import HOST, Birth, LaneKind, Via
-from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label
-from streamlint.rules.shared import evidence, timeline, waits, wording
+from streamlint.analysis.trace import HOST, Birth, EmptyWait, LaneKind, Via
+from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
+from streamlint.rules.shared import evidence, host_waits, syntax, timeline, waits, wording
+from streamlint.rules.shared.wording import Words
 
 
 class Kind(Enum):
@@ -38,58 +39,118 @@ def kind_of(race: Race) -> Kind:
     return Kind.MISSING_FORK if race.forks else Kind.MISSING_JOIN
 
 
-def of_kind(findings: Findings, kind: Kind) -> Iterator[Race]:
-    return (hazard for hazard in findings.hazards if isinstance(hazard, Race) and kind_of(hazard) is kind)
+def of_kind(findings: Findings, kind: Kind) -> Iterator[tuple[Race, Words]]:
+    for hazard in findings.hazards:
+        if isinstance(hazard, Race) and kind_of(hazard) is kind:
+            yield hazard, Words(findings, hazard)
 
 
-def name_of(race: Race) -> str:
-    return wording.tensor_name(race.second, race.first)
+def name_of(race: Race, words: Words) -> str:
+    return words.tensor(race.second, race.first)
+
+
+def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
+    if race.second.lane is HOST and race.first.lane.kind is not LaneKind.COLLECTIVE:
+        return host_waits.missing_wait(findings, race)
+    return waits.missing_wait(findings, race, words)
 
 
 def diagnostic(
-    findings: Findings, race: Race, code: str, message: str, note: str = "", fix: Fix | None = None, primary: str = ""
+    findings: Findings,
+    race: Race,
+    words: Words,
+    code: str,
+    message: str,
+    *,
+    note: str = "",
+    fix: Fix | None = None,
+    primary: str = "",
 ) -> Diagnostic:
-    first, second, entry = race.first, race.second, race.entry
-    focus = wording.in_file(findings, race.focus)
-    roles = ("producer", "consumer") if first.writes else ("reader", "writer")
-    consumer = f"{roles[1]}: {wording.describe(second)}"
-    is_unseen = first.via is Via.BIRTH and first.site is second.site
-    related: list[Label] = []
-    if not is_unseen:
-        again = " in an earlier call" if first.turn is not second.turn else ""
-        again = again or (" in an earlier iteration" if _comes_later_in_source(race) else "")
-        related.append(wording.label(first.site, f"{roles[0]}: {wording.describe(first)}{again}", "producer"))
-        related += wording.calls_between(first.site, second.site, focus)
-    if focus.position != second.site.position:
-        related.append(wording.label(second.site, consumer, "consumer"))
-    related += wording.calls_between(second.site, first.site if not is_unseen else focus, focus)
+    """`primary` is the label of a reported place that is neither end of the race."""
+    first, second, entry, focus = race.first, race.second, race.entry, words.focus
+    fix = fix or missing_wait(findings, race, words)
     notes = [note] if note else []
-    if is_unseen or (first.via is Via.BIRTH and first.storage.origin.birth is Birth.GIVEN):
-        notes.append(f"{name_of(race)} comes from the caller, whose stream may still be writing it")
-    lanes = first.lane, second.lane
-    steps = (
-        *timeline.waits(entry.trace, lanes, first.turn.start, first.index)[-2:],
-        timeline.operation(first.lane, first.site, f"writes {wording.tensor_text(second, first)}" if is_unseen else ""),
-        *timeline.waits(entry.trace, lanes, first.index, second.index),
-        timeline.missing_wait(second.lane, first.lane, second.site),
-        timeline.operation(second.lane, second.site),
-    )
+    if _is_callers_write(race):
+        given = first.site.text
+        name = f"`{given}`" if given.isidentifier() else name_of(race, words)
+        notes.append(f"{name} comes from the caller, whose stream may still be writing it")
+    label = _second_label(race, words)
+    if focus.position != second.site.position:
+        label = primary or f"{'written' if second.writes else 'read'} inside this call"
     return Diagnostic(
         code,
         message,
         findings.module.source.path,
-        focus.span,
-        label=primary or (consumer if focus.position == second.site.position else "leads to the " + roles[1]),
-        related=tuple(dict.fromkeys(related)),
+        (focus if primary else wording.narrowed(focus, second)).span,
+        label=label,
+        related=tuple(dict.fromkeys(_related(race, words))),
         notes=tuple(notes),
-        fix=fix or waits.missing_wait(findings, race),
-        timeline=steps,
+        fix=fix,
+        timeline=_timeline(race, words, fix),
         evidence=Evidence(
             "race", entry.name, evidence.access(first), evidence.access(second), entry.methods, entry.parameters
         ),
     )
 
 
-def _comes_later_in_source(race: Race) -> bool:
+def _has_unseen_writer(race: Race) -> bool:
+    return race.first.via is Via.BIRTH and race.first.site is race.second.site
+
+
+def _is_callers_write(race: Race) -> bool:
+    is_argument = race.first.via is Via.BIRTH and race.first.storage.origin.birth is Birth.GIVEN
+    return is_argument or _has_unseen_writer(race)
+
+
+def _first_label(race: Race, words: Words) -> str:
+    first = race.first
+    action = f"producer: {words.action(first)}" if first.writes else words.action(first, "still being read")
+    return action + _when(race)
+
+
+def _second_label(race: Race, words: Words) -> str:
+    second = race.second
+    return f"consumer: {words.action(second)}" if race.first.writes else words.action(second, "overwritten")
+
+
+def _when(race: Race) -> str:
+    """Explains an earlier access that the reader would take for the later one."""
+    if _is_callers_write(race):
+        return ""
+    if race.first.turn is not race.second.turn:
+        return " in an earlier call"
     first, second = race.first.site.seen_from(race.second.site), race.second.site.seen_from(race.first.site)
-    return bool(first and second and first.statement is not second.statement and first.node.start > second.node.start)
+    if first is None or second is None:
+        return ""
+    if first.node is second.node:
+        return " in an earlier call"
+    is_further_down = first.statement is not second.statement and first.node.start > second.node.start
+    return " in an earlier iteration" if is_further_down and syntax.loops_around(first) else ""
+
+
+def _related(race: Race, words: Words) -> Iterator[Label]:
+    first, second, focus = race.first, race.second, words.focus
+    if not _has_unseen_writer(race):
+        yield wording.label(wording.narrowed(first.site, first), _first_label(race, words), "producer")
+        yield from wording.calls_between(first.site, second.site, focus)
+    if focus.position != second.site.position:
+        yield wording.label(wording.narrowed(second.site, second), _second_label(race, words), "consumer")
+    yield from wording.calls_between(second.site, focus if _has_unseen_writer(race) else first.site, focus)
+    if isinstance(race.futile_wait, EmptyWait):
+        yield from (wording.label(mark.site, "recorded only here") for mark in race.futile_wait.marks[:1])
+    elif race.futile_wait is None:
+        between = timeline.waits_between(race.entry.trace, first, second.lane, second.index)
+        flawed = [wait for wait in between if wait.flaw]
+        yield from (wording.label(wait.site, f"does not help: {wait.flaw}") for wait in flawed[-1:])
+
+
+def _timeline(race: Race, words: Words, fix: Fix) -> tuple[Step, ...]:
+    first, second = race.first, race.second
+    write = f"the caller writes {words.tensor_text(first, second)}" if _is_callers_write(race) else ""
+    line = timeline.Timeline(race.entry.trace, words)
+    line.waits_before(first, second.lane)
+    line.operation(first.lane, first.site, write)
+    line.waits_between(first, second.lane, second.index)
+    line.missing_wait(second.lane, first.lane, second.site, fix)
+    line.operation(second.lane, second.site)
+    return line.steps

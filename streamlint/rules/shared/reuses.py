@@ -2,64 +2,81 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Reuse
 from streamlint.analysis.trace import HOST, Birth
-from streamlint.diagnostics import Diagnostic, Evidence, Fix
-from streamlint.rules.shared import evidence, timeline, wording
+from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
+from streamlint.rules.shared import evidence, operands, timeline, wording
+from streamlint.rules.shared.wording import Words
 
 
-def all_of(findings: Findings) -> Iterator[Reuse]:
-    return (hazard for hazard in findings.hazards if isinstance(hazard, Reuse))
+def all_of(findings: Findings) -> Iterator[tuple[Reuse, Words]]:
+    return ((hazard, Words(findings, hazard)) for hazard in findings.hazards if isinstance(hazard, Reuse))
 
 
-def name_of(reuse: Reuse) -> str:
+def name_of(reuse: Reuse, words: Words) -> str:
     handover = reuse.use.storage.handover
-    return (
-        f"`{wording.shorten(handover.text)}`"
-        if handover and not reuse.use.lane.is_side
-        else wording.tensor_name(reuse.use)
-    )
+    return wording.quoted(handover.text) if handover and not reuse.use.lane.is_side else words.tensor(reuse.use)
 
 
-def diagnostic(findings: Findings, reuse: Reuse, code: str, message: str, fix: Fix, primary: str = "") -> Diagnostic:
-    use, release, allocation, entry = reuse.use, reuse.release, reuse.allocation, reuse.entry
-    focus = wording.in_file(findings, reuse.focus)
-    owner, used = wording.stream_name(reuse.owner), wording.describe(use)
-    related = []
-    if allocation.site is not None:
-        verb = "belongs to" if allocation.birth is Birth.GIVEN else "allocated on"
-        related.append(wording.label(allocation.site, f"{verb} {owner}", "producer"))
-    if focus.position != use.site.position:
-        related.append(wording.label(use.site, used, "consumer"))
-    released = "the caller may drop it after this" if release.by_caller else "its last reference goes here"
-    related.append(wording.label(release.site, released))
-    following = reuse.next_allocation
-    taker = following.site if following and following.site else release.site
-    lanes = use.lane, reuse.owner
-    steps = (
-        *timeline.waits(entry.trace, lanes, use.turn.start, use.index)[-2:],
-        timeline.operation(use.lane, use.site),
-        *timeline.waits(entry.trace, lanes, use.index, release.index),
-        timeline.operation(HOST, release.site, f"releases {name_of(reuse).strip('`')}", racing=False),
-        timeline.missing_wait(reuse.owner, use.lane, taker),
-        timeline.operation(reuse.owner, taker, "reuses the memory"),
-    )
-    where = f"line {taker.span.line}" if following and taker.module is findings.module else "its next allocation"
+def diagnostic(
+    findings: Findings, reuse: Reuse, words: Words, code: str, message: str, fix: Fix, primary: str = ""
+) -> Diagnostic:
+    """`primary` is the label of a reported place that is not the use."""
+    use, entry, focus = reuse.use, reuse.entry, words.focus
+    is_use = focus.position == use.site.position
+    leads_to_use = any(site.position == focus.position for site in use.site.outward())
+    taker = reuse.next_allocation.site if reuse.next_allocation else None
+    where = f"line {taker.span.line}" if taker and taker.module is findings.module else "its next allocation"
     return Diagnostic(
         code,
         message,
         findings.module.source.path,
-        focus.span,
-        label=primary
-        or (used if focus.position == use.site.position else f"used on {wording.stream_name(use.lane)} from here"),
-        related=tuple(dict.fromkeys(related)),
-        notes=(f"the allocator returns the memory to {owner} at once, and {where} can overwrite it",),
+        (wording.narrowed(focus, use) if leads_to_use else focus).span,
+        label=primary or (words.action(use) if is_use else f"used on {words.stream(use.lane)} from here"),
+        related=tuple(dict.fromkeys(_related(reuse, words))),
+        notes=(
+            f"the allocator returns the memory to {words.stream(reuse.owner)} at once, and {where} can overwrite it",
+        ),
         fix=fix,
-        timeline=steps,
+        timeline=_timeline(reuse, words, fix),
         evidence=Evidence(
-            "reuse", entry.name, evidence.access(use), evidence.site(release.site), entry.methods, entry.parameters
+            "reuse",
+            entry.name,
+            evidence.access(use),
+            evidence.site(reuse.release.site),
+            entry.methods,
+            entry.parameters,
         ),
     )
+
+
+def _related(reuse: Reuse, words: Words) -> Iterator[Label]:
+    use, release, allocation = reuse.use, reuse.release, reuse.allocation
+    if allocation.site is not None:
+        verb = "belongs to" if allocation.birth is Birth.GIVEN else "allocated on"
+        made = operands.result(allocation.site) or allocation.site
+        yield wording.label(made, f"{verb} {words.stream(reuse.owner)}", "producer")
+    if words.focus.position != use.site.position:
+        yield wording.label(wording.narrowed(use.site, use), words.action(use), "consumer")
+    if release.by_caller:
+        yield wording.label(release.site, "the caller may drop it after this")
+    else:
+        is_emptied = re.search(r"\.resize_\(|\.data\b *(=[^=]|$)", release.site.text)
+        yield wording.label(release.site, "its memory is freed here" if is_emptied else "its last reference goes here")
+
+
+def _timeline(reuse: Reuse, words: Words, fix: Fix) -> tuple[Step, ...]:
+    use, release, following = reuse.use, reuse.release, reuse.next_allocation
+    taker = following.site if following and following.site else release.site
+    line = timeline.Timeline(reuse.entry.trace, words)
+    line.waits_before(use, reuse.owner)
+    line.operation(use.lane, use.site)
+    line.waits_between(use, reuse.owner, release.index)
+    line.operation(HOST, release.site, f"releases {name_of(reuse, words).strip('`')}", racing=False)
+    line.missing_wait(reuse.owner, use.lane, taker, fix)
+    line.operation(reuse.owner, taker, "reuses the memory" if following else "the next allocation reuses the memory")
+    return line.steps

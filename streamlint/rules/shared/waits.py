@@ -1,53 +1,19 @@
-"""Builds the fix for a race: one wait between the two streams concerned, as late as possible."""
+"""Builds the fix for a race between two streams: one wait between just those two, as late as possible."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
-from streamlint.analysis import naming
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Hazard, Race
-from streamlint.analysis.naming import Expression
-from streamlint.analysis.trace import HOST, Access, Lane, LaneKind, StreamBlock
+from streamlint.analysis.hazards import Race
+from streamlint.analysis.trace import Access, LaneKind
 from streamlint.analysis.values import Role, Symbol
 from streamlint.diagnostics import Fix
-from streamlint.frontend import ir
-from streamlint.rules.shared import edits
-from streamlint.rules.shared.wording import stream_name
+from streamlint.rules.shared import edits, spelling, syntax
+from streamlint.rules.shared.wording import Words
 
-
-def spell(hazard: Hazard, site: Site, is_wanted: Callable[[Symbol], bool]) -> Expression | None:
-    return naming.spell(site, is_wanted, hazard.entry.module_frames.get(site.module.location))
-
-
-def spell_stream(hazard: Hazard, site: Site, lane: Lane, block: StreamBlock | None = None) -> Expression | None:
-    found = spell(hazard, site, lambda symbol: symbol.lane is lane and not lane.is_guess)
-    if block is not None and block.site.statement is site.statement and isinstance(call := block.site.node, ir.Call):
-        # The block's own argument is right on every pass through it.
-        if (
-            call.args
-            and isinstance(call.args[0], (ir.Name, ir.Attr, ir.Index))
-            and edits.device_module(site, block.site)
-        ):
-            return Expression(Site(site.frame, call.args[0], None).text, bool(found and found.may_be_none))
-    if found is None and lane.is_guess and lane.entered:
-        return spell(
-            hazard,
-            site,
-            lambda symbol: symbol.lane is lane and "ctx" not in symbol.name and "context" not in symbol.name,
-        )
-    return found
-
-
-def current_stream(site: Site, block: StreamBlock | None) -> Expression | None:
-    module = edits.device_module(site, block.site if block else None)
-    return Expression(f"{module}.current_stream()", False) if module else None
-
-
-def guarded(site: Site, line: str, *used: Expression) -> str:
-    checks = " and ".join(f"{expression.text} is not None" for expression in used if expression.may_be_none)
-    return f"if {checks}:\n{edits.indent_unit(site.module)}{line}" if checks else line
+Insertion = tuple[Site, str]
 
 
 def places_for(findings: Findings, access: Access) -> Iterator[Site]:
@@ -60,42 +26,80 @@ def places_for(findings: Findings, access: Access) -> Iterator[Site]:
             return
 
 
-def _candidates(findings: Findings, race: Race) -> Iterator[tuple[Site, str]]:
-    first, second = race.first, race.second
-    block = second.block
-    if second.lane.is_side and block is not None and first.index < block.index:
-        for site in block.site.outward():
-            is_outer = any(lane is first.lane for _, lane in block.outer)
-            waiter = spell_stream(race, site, second.lane, block)
-            awaited = current_stream(site, block) if is_outer else spell_stream(race, site, first.lane)
-            if site.module is findings.module and waiter and awaited:
-                yield site, guarded(site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited)
-    for site in places_for(findings, second):
-        here = current_stream(site, first.block)
-        if first.lane.kind is LaneKind.COLLECTIVE:
-            work = spell(race, site, lambda s: s.role is Role.WORK and any(m.site is first.site for m in s.marks or ()))
-            if work:
-                yield site, guarded(site, f"{work.text}.wait()", work)
-        elif second.lane is HOST:
-            awaited = spell_stream(race, site, first.lane) if first.lane.is_side else here
-            if awaited:
-                yield site, guarded(site, f"{awaited.text}.synchronize()", awaited)
-        elif here and (awaited := spell_stream(race, site, first.lane)):
-            yield site, guarded(site, f"{here.text}.wait_stream({awaited.text})", awaited)
+def inserted(advice: str, candidates: Iterator[Insertion]) -> Fix | None:
+    """The first candidate that the layout of the code allows."""
+    for site, lines in candidates:
+        if change := edits.insert_before(site, lines):
+            return Fix(f"{advice} before line {syntax.first_line(site)}", lines, change)
+    return None
 
 
-def missing_wait(findings: Findings, race: Race) -> Fix:
+def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
     first, second = race.first, race.second
     if first.lane.kind is LaneKind.COLLECTIVE:
-        advice, example = "wait for the collective", "work.wait()"
-    elif second.lane is HOST:
-        advice, example = "wait for the copy", f"{first.lane.name or 'torch.cuda.current_stream()'}.synchronize()"
-    else:
-        advice = f"make {stream_name(second.lane)} wait for {stream_name(first.lane)}"
-        waiter, awaited = (lane.name or "torch.cuda.current_stream()" for lane in (second.lane, first.lane))
-        example = f"{waiter}.wait_stream({awaited})"
-    for site, lines in _candidates(findings, race):
-        if site.statement and (change := edits.insert_before(site, lines)):
-            line = site.module.source.span(site.statement.start, site.statement.start).line
-            return Fix(f"{advice} before line {line}", lines, change)
-    return Fix(f"{advice} between the two", example)
+        advice = "wait for the collective"
+        fallback = Fix(
+            f"keep the collective's handle, and wait for it before {words.tensor(second)} is used", "work.wait()"
+        )
+        return inserted(advice, _collective_waits(findings, race)) or fallback
+    advice = f"make {words.stream(second.lane)} wait for {words.stream(first.lane)}"
+    return inserted(advice, _stream_waits(findings, race)) or _advice(findings, race, advice)
+
+
+def _collective_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
+    def is_its_handle(symbol: Symbol) -> bool:
+        return symbol.role is Role.WORK and any(mark.site is race.first.site for mark in symbol.marks or ())
+
+    for site in places_for(findings, race.second):
+        if work := spelling.spell(race, site, is_its_handle):
+            yield site, edits.guarded(site, f"{work.text}.wait()", work)
+
+
+def _stream_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
+    yield from (fork for fork in _forks(race) if fork[0].module is findings.module)
+    first, second = race.first, race.second
+    for site in places_for(findings, second):
+        awaited = spelling.stream(race, site, first.lane)
+        beside = None if second.lane.is_side else awaited
+        if awaited and (waiter := spelling.current_stream(site, second.lane, first.block, beside)):
+            yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
+
+
+def _forks(race: Race) -> Iterator[Insertion]:
+    """Waits just before the stream block of the later access, if the earlier one comes before that block."""
+    first, second, block = race.first, race.second, race.second.block
+    if block is None or not second.lane.is_side or first.index > block.index:
+        return
+    is_outer = any(lane is first.lane for _, lane in block.outer)
+    for site in block.site.outward():
+        shared = first.site.seen_from(site)
+        if site is not block.site and shared is not None and shared.position == site.position:
+            # Both ends lie inside this call, so a wait before it comes too early.
+            return
+        waiter = spelling.stream(race, site, second.lane, block)
+        if is_outer:
+            awaited = spelling.current_stream(site, first.lane, block, waiter)
+        else:
+            awaited = spelling.stream(race, site, first.lane)
+        if waiter and awaited:
+            yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited)
+
+
+def _advice(findings: Findings, race: Race, advice: str) -> Fix:
+    """A line for the place where the side stream has a name, which may be in another file."""
+    for site, lines in _forks(race):
+        return Fix(f"{advice} before {_line_of(findings, site)}", lines)
+    first, second = race.first, race.second
+    if first.block is not None and not second.lane.is_side:
+        site = first.block.site
+        awaited = spelling.stream(race, site, first.lane, first.block)
+        if awaited and (waiter := spelling.current_stream(site, second.lane, first.block, awaited)):
+            lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
+            return Fix(f"{advice} after the stream block at {_line_of(findings, site)}", lines)
+    names = [(lane.name or "stream") if lane.is_side else spelling.CURRENT_STREAM for lane in (second.lane, first.lane)]
+    return Fix(f"{advice} between the two", "{}.wait_stream({})".format(*names))
+
+
+def _line_of(findings: Findings, site: Site) -> str:
+    line = f"line {syntax.first_line(site)}"
+    return line if site.module is findings.module else f"{line} of {site.module.source.path}"

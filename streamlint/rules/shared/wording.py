@@ -3,42 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault, StateHazard
-from streamlint.analysis.trace import Access, Birth, Lane, LaneKind, Via
-from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Role
-from streamlint.rules.shared import evidence
+from streamlint.analysis.hazards import Hazard
+from streamlint.analysis.trace import HOST, Access, Birth, Lane, LaneKind, Via
+from streamlint.diagnostics import Label, Role
+from streamlint.rules.shared import operands, spelling
 
 _MAX_NAME = 48
 _MAX_CALLS_SHOWN = 3
+_LANE_NAMES = {
+    LaneKind.HOST: "the host",
+    LaneKind.DEFAULT: "the default stream",
+    LaneKind.COLLECTIVE: "the collective's stream",
+}
 
 
 def shorten(text: str) -> str:
     return text if len(text) <= _MAX_NAME else text[: _MAX_NAME - 3] + "..."
 
 
-def stream_name(lane: Lane | None) -> str:
-    if lane is None or lane.is_side:
-        return f"`{shorten(lane.name)}`" if lane and lane.name else "a side stream"
-    return {
-        LaneKind.HOST: "the host",
-        LaneKind.DEFAULT: "the default stream",
-        LaneKind.COLLECTIVE: "the collective's stream",
-    }.get(lane.kind, "the caller's stream")
-
-
-def tensor_text(*accesses: Access) -> str:
-    spelled = (access.spelling.text for access in accesses if access.spelling)
-    return next(spelled, accesses[0].storage.name)
-
-
-def tensor_name(*accesses: Access) -> str:
-    text = tensor_text(*accesses)
-    if text:
-        return f"`{shorten(text)}`"
-    return "a gradient" if accesses[0].storage.is_gradient else "a tensor"
+def quoted(text: str) -> str:
+    return f"`{shorten(text)}`"
 
 
 def in_file(findings: Findings, site: Site) -> Site:
@@ -50,65 +38,98 @@ def label(site: Site, message: str, role: Role = "context") -> Label:
     return Label(site.module.source.path, site.span, message, role)
 
 
-def describe(access: Access) -> str:
-    """What an access does, and where: "read on `side`"."""
-    where = stream_name(access.lane)
-    if access.library:
-        return f"launched by {access.library} on {where}"
-    if access.via is Via.CALLER:
-        return (
-            f"handed to the caller, who reads it on {'the host' if access.lane.kind is LaneKind.HOST else 'its stream'}"
-        )
-    if access.via is Via.BIRTH:
-        birth = access.storage.origin.birth
-        if access.site is not access.storage.origin.site or birth in (Birth.GIVEN, Birth.STANDING):
-            return f"may just have been written on {where}"
-        return f"{'allocated' if birth is Birth.EMPTY else 'written'} on {where}"
-    return f"{'written' if access.writes else 'read'} {'by' if access.lane.kind is LaneKind.HOST else 'on'} {where}"
+def narrowed(site: Site, access: Access) -> Site:
+    """Just the tensor, where that leaves the place on its line."""
+    is_made_here = access.via is Via.BIRTH or (access.writes and access.storage.origin.site == site)
+    part = operands.result(site) if is_made_here else operands.operand(access, site)
+    return part if part is not None and part.span.line == site.span.line else site
+
+
+class Words:
+    """The names that the streams and tensors of one hazard have at the reported place."""
+
+    def __init__(self, findings: Findings, hazard: Hazard) -> None:
+        self.focus = in_file(findings, hazard.focus)
+        self._hazard = hazard
+        self._streams: dict[Lane, str] = {}
+
+    def stream(self, lane: Lane | None) -> str:
+        if lane is None:
+            return "a side stream"
+        if lane not in self._streams:
+            name = self._stream(lane)
+            is_taken = lane.is_side and name in self._streams.values()
+            self._streams[lane] = f"another {name.removeprefix('a ').removeprefix('the ')}" if is_taken else name
+        return self._streams[lane]
+
+    def _stream(self, lane: Lane) -> str:
+        if lane.kind is LaneKind.ENTRY:
+            is_script = self.focus.frame.function is None
+            return _LANE_NAMES[LaneKind.DEFAULT] if is_script else "the caller's stream"
+        if not lane.is_side:
+            return _LANE_NAMES.get(lane.kind, "another stream")
+        if found := spelling.stream(self._hazard, self.focus, lane):
+            return quoted(found.text)
+        accesses = (event for event in self._hazard.entry.trace.events if isinstance(event, Access))
+        switch = next((access.block.site for access in accesses if access.lane is lane and access.block), None)
+        if switch is not None and switch.module is not self.focus.module:
+            return f"the side stream of {quoted(switch.frame.name)}"
+        return quoted(lane.name) if lane.name else "a side stream"
+
+    def stream_of(self, access: Access) -> str:
+        is_foreign_default = bool(access.library) and access.lane.kind is LaneKind.ENTRY
+        return _LANE_NAMES[LaneKind.DEFAULT] if is_foreign_default else self.stream(access.lane)
+
+    def tensor_text(self, *accesses: Access) -> str:
+        for access in accesses:
+            outward = (site for site in access.site.outward() if site.frame is self.focus.frame)
+            if (site := next(outward, None)) and (found := operands.operand(access, site)):
+                return found.text
+        for access in accesses:
+            if found := operands.operand(access):
+                return found.text
+        spelled = (access.spelling.text for access in accesses if access.spelling)
+        return next(spelled, accesses[0].storage.name)
+
+    def tensor(self, *accesses: Access) -> str:
+        if text := self.tensor_text(*accesses):
+            return quoted(text)
+        return "a gradient" if accesses[0].storage.is_gradient else "a tensor"
+
+    def action(self, access: Access, verb: str = "") -> str:
+        """What an access does, and where: "read on `side`"."""
+        where = self.stream_of(access)
+        if access.library:
+            return f"launched by {access.library} on {where}"
+        if access.via is Via.CALLER:
+            return f"handed to the caller, who reads it on {'the host' if access.lane is HOST else 'its stream'}"
+        if access.via is Via.BIRTH:
+            origin = access.storage.origin
+            if access.site is not origin.site or origin.birth in (Birth.GIVEN, Birth.STANDING):
+                return f"may just have been written on {where}"
+            verb = "allocated" if origin.birth is Birth.EMPTY else "written"
+        verb = verb or ("written" if access.writes else "read")
+        return f"{verb} {'by' if access.lane is HOST else 'on'} {where}"
 
 
 def calls_between(site: Site, other: Site, shown: Site) -> Iterator[Label]:
     """The calls that lead to `site` from the function that it shares with `other`."""
     common = site.seen_from(other)
     chain = []
-    for inner, outer in zip(site.outward(), list(site.outward())[1:], strict=False):
+    for inner, outer in pairwise(site.outward()):
         if common is not None and inner.frame is common.frame:
             break
-        if outer.position != shown.position and outer.node.end:
+        is_obvious = _only_drives_methods(outer, inner) and outer.frame not in (other.frame, shown.frame)
+        if outer.position != shown.position and outer.node.end and not is_obvious:
             chain.append(label(outer, f"calls `{inner.frame.name}`", "call"))
     yield from chain[-_MAX_CALLS_SHOWN:]
 
 
-def with_faults(findings: Findings, *faults: Fault) -> Iterator[StateHazard]:
-    return (hazard for hazard in findings.hazards if isinstance(hazard, StateHazard) and hazard.fault in faults)
-
-
-def state_diagnostic(
-    findings: Findings,
-    hazard: StateHazard,
-    code: str,
-    message: str,
-    primary: str,
-    *related: Label | None,
-    note: str = "",
-    fix: Fix | None = None,
-) -> Diagnostic:
-    site = in_file(findings, hazard.site)
-    is_restore = hazard.fault in (Fault.RESTORES_NONE, Fault.RESTORES_DEFAULT) or (
-        hazard.fault is Fault.NOT_RESTORED and hazard.other is not None
+def _only_drives_methods(outer: Site, inner: Site) -> bool:
+    """A script that calls an object's methods in turn says nothing that the class does not."""
+    callee = inner.frame.function
+    is_method = callee is not None and any(
+        frame is not None and frame.function is not None and frame.function.owner is not None
+        for frame in (inner.frame, callee.enclosing)
     )
-    switch = hazard.other if hazard.other and (is_restore or code == "STL106") else hazard.site
-    entry = hazard.entry
-    return Diagnostic(
-        code,
-        message,
-        findings.module.source.path,
-        site.span,
-        label=primary,
-        related=tuple(item for item in related if item is not None),
-        notes=(note,) if note else (),
-        fix=fix,
-        evidence=Evidence(
-            "stream-state", entry.name, evidence.site(switch), evidence.site(site), entry.methods, entry.parameters
-        ),
-    )
+    return is_method and outer.module is inner.module and outer.frame.name in ("main", "<module>")

@@ -1,0 +1,185 @@
+"""Questions about the shape of the code around a place."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import fields
+from itertools import count
+
+from streamlint.analysis.frames import Site
+from streamlint.frontend import ir
+
+Level = tuple[list[ir.Stmt], ir.Stmt]
+"""A block, and one statement of it."""
+
+_SIMPLE_STATEMENTS = (ir.ExprStmt, ir.Assign, ir.AugAssign)
+_GROUPS = (ir.Clause, ir.Handler, ir.Case)
+
+
+def children(node: ir.Node) -> Iterator[ir.Node]:
+    """The bodies of lambdas, functions and classes are not entered."""
+    pending: list[object] = [getattr(node, field.name) for field in reversed(fields(node))]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, ir.Node):
+            yield item
+        elif isinstance(item, (list, tuple)):
+            pending += reversed(item)
+        elif isinstance(item, _GROUPS):
+            pending += [getattr(item, field.name) for field in reversed(fields(item))]
+
+
+def walk(node: ir.Node) -> Iterator[ir.Node]:
+    pending = [node]
+    while pending:
+        current = pending.pop()
+        yield current
+        pending += reversed(list(children(current)))
+
+
+def contains(outer: ir.Node, inner: ir.Node) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end
+
+
+def at(site: Site, node: ir.Node) -> Site:
+    """Another node of the same run of the same function."""
+    return Site(site.frame, node, node if isinstance(node, ir.Stmt) else site.statement)
+
+
+def first_line(site: Site) -> int:
+    return at(site, site.statement or site.node).span.line
+
+
+def is_simple(statement: ir.Stmt | None) -> bool:
+    """Whether the next line runs straight after it."""
+    return isinstance(statement, _SIMPLE_STATEMENTS)
+
+
+def method_call(node: ir.Node | None) -> tuple[ir.Call, ir.Attr] | None:
+    """`a.b(...)`, as an expression or as a whole statement."""
+    call = node.value if isinstance(node, ir.ExprStmt) else node
+    return (call, call.func) if isinstance(call, ir.Call) and isinstance(call.func, ir.Attr) else None
+
+
+def arguments(call: ir.Call) -> list[ir.Expr]:
+    return [*call.args, *(value for _, value in call.keywords)]
+
+
+def is_reference(node: ir.Node) -> bool:
+    """A name, attribute or item that can be evaluated a second time."""
+    has_effects = any(isinstance(part, (ir.Call, ir.Walrus, ir.Await, ir.Yield)) for part in walk(node))
+    return isinstance(node, (ir.Name, ir.Attr, ir.Index)) and not has_effects
+
+
+def is_always_evaluated(statement: ir.Stmt, node: ir.Node) -> bool:
+    """Whether the statement evaluates the node in its own scope, under no condition."""
+    current: ir.Node | None = statement
+    while current is not None and current is not node:
+        if isinstance(current, (ir.Lambda, ir.Try, ir.Match)):
+            return False
+        parts = list(children(current))
+        if isinstance(current, ir.Comprehension):
+            parts = [current.clauses[0].iterable]
+        elif isinstance(current, (ir.If, ir.IfExp, ir.BoolOp)):
+            parts = parts[:1]
+        current = next((part for part in parts if isinstance(part, ir.Expr) and contains(part, node)), None)
+    return current is node
+
+
+def _blocks(statement: ir.Stmt) -> list[list[ir.Stmt]]:
+    match statement:
+        case ir.If():
+            return [*(body for _, body in statement.branches), statement.orelse]
+        case ir.For() | ir.While():
+            return [statement.body, statement.orelse]
+        case ir.With():
+            return [statement.body]
+        case ir.Try():
+            handlers = [handler.body for handler in statement.handlers]
+            return [statement.body, *handlers, statement.orelse, statement.finalbody]
+        case ir.Match():
+            return [case.body for case in statement.cases]
+    return []
+
+
+def nesting(site: Site) -> list[Level]:
+    """From the body of the site's function down to its statement. Empty if that is not in the source."""
+    target, function = site.statement, site.frame.function
+    if target is None:
+        return []
+    levels: list[Level] = []
+    blocks = [function.code.body if function else site.module.body.statements()]
+    while level := next(((block, node) for block in blocks for node in block if contains(node, target)), None):
+        levels.append(level)
+        if level[1] is target:
+            return levels
+        blocks = _blocks(level[1])
+    return []
+
+
+def siblings(site: Site) -> list[ir.Stmt]:
+    """The block that the site's statement is in."""
+    levels = nesting(site)
+    return levels[-1][0] if levels else []
+
+
+def following(site: Site) -> list[ir.Stmt]:
+    block = siblings(site)
+    return block[block.index(site.statement) + 1 :] if site.statement in block else []
+
+
+def loops_around(site: Site) -> list[ir.Stmt]:
+    """Outermost first."""
+    return [node for _, node in nesting(site)[:-1] if isinstance(node, (ir.For, ir.While))]
+
+
+def side_by_side(earlier: Site, later: Site) -> tuple[Site, Site] | None:
+    """The two statements of one block that hold the two places, if the first comes first."""
+    if earlier.frame is later.frame:
+        for (block, first), (other_block, second) in zip(nesting(earlier), nesting(later), strict=False):
+            if first is not second:
+                is_ordered = block is other_block and first.start < second.start
+                return (at(earlier, first), at(later, second)) if is_ordered else None
+    return None
+
+
+def always_precedes(earlier: Site, later: Site) -> bool:
+    """Whether the first statement has run whenever the second does, exceptions aside."""
+    if earlier.frame is not later.frame or earlier.node.start >= later.node.start:
+        return False
+    levels, shared = nesting(earlier), {id(block) for block, _ in nesting(later)}
+    for depth in reversed(range(len(levels))):
+        block = levels[depth][0]
+        if id(block) in shared:
+            return True
+        holder = levels[depth - 1][1]
+        if not isinstance(holder, (ir.With, ir.Try)) or block is not holder.body:
+            break
+    return False
+
+
+def instance_name(*sites: Site) -> str | None:
+    """`self`, if all the places lie in methods that run on one object."""
+    found = set()
+    for site in sites:
+        function = site.frame.function
+        if function is None or function.owner is None or not function.code.parameters:
+            return None
+        name = function.code.parameters[0].name
+        found.add((name, site.frame.variables.get(name)))
+    name, instance = found.pop()
+    return name if not found and instance is not None else None
+
+
+def fresh_name(site: Site, stem: str) -> str:
+    """A name that the file does not use for a variable, an attribute or anything else but prose."""
+    code = re.sub(r'(?s)""".*?"""|#[^\n]*', "", site.module.source.text)
+    names = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+    return next(name for name in names if not re.search(rf"\b{name}\b", code))
+
+
+def has_slots(site: Site) -> bool:
+    """Whether the class of the site's method may refuse a new attribute."""
+    owner = site.frame.function.owner if site.frame.function else None
+    return owner is not None and any(word in at(site, owner.node).text for word in ("__slots__", "slots=True"))
