@@ -1,0 +1,192 @@
+"""Layout and names change no finding, odd code crashes nothing, and long code hides no race."""
+
+import ast
+import codecs
+import io
+import random
+import re
+import tokenize
+import warnings
+from functools import cache
+from pathlib import Path
+
+import pytest
+from odd_programs import odd_program
+
+from streamlint.frontend.project import Project
+from streamlint.options import AnalysisOptions
+from streamlint.python_checker import check_python
+
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+CASES = {path.relative_to(FIXTURES).as_posix(): path for path in sorted(FIXTURES.rglob("*.py"))}
+
+
+def lint(source, path="program.py", *, shortcuts=True):
+    """An internal error is raised here, not turned into a finding."""
+    data = source.encode() if isinstance(source, str) else source
+    version = (1, 1) if b"# torch: 1." in data else None
+    return check_python(str(path), data, AnalysisOptions(version, shortcuts=shortcuts), Project())
+
+
+@cache
+def case(name):
+    text = CASES[name].read_text(encoding="utf-8")
+    return text, lint(text)
+
+
+def tokens(text):
+    return list(tokenize.generate_tokens(io.StringIO(text).readline))
+
+
+def reformatted(text, rng):
+    """The same program in another layout, and the new number of each line."""
+    strings = [token for token in tokens(text) if token.type == tokenize.STRING]
+    in_string = {row for token in strings for row in range(token.start[0] + 1, token.end[0] + 1)}
+    unit = rng.choice(["    ", "\t", "  "])
+    lines, moved = [], {}
+    for row, line in enumerate(text.splitlines(), 1):
+        if row not in in_string:
+            fillers = ["", "\f", "   ", "# side.wait_stream(main); torch.cuda.synchronize() \u2028 é"]
+            lines += rng.choices(fillers, k=rng.choice([0, 0, 1, 2]))
+            line = re.sub(r"^( {4})+", lambda match: unit * (len(match[0]) // 4), line)
+            if row + 1 not in in_string and not line.endswith("\\"):
+                line += rng.choice(["", "", "  ", "  # x.record_stream(side)"])
+        lines.append(line)
+        moved[row] = len(lines)
+    ending = rng.choice(["\n", "\r\n", "\r"])
+    data = (ending.join(lines) + rng.choice(["", ending])).encode()
+    return rng.choice([b"", codecs.BOM_UTF8]) + data, moved
+
+
+def said(findings, moved=None):
+    def line(span):
+        return moved[span.line] if moved else span.line
+
+    return [
+        (finding.code, line(finding.span), finding.message, [line(label.span) for label in finding.related])
+        for finding in findings
+    ]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_reformatting_changes_no_finding(name):
+    text, findings = case(name)
+    data, moved = reformatted(text, random.Random(name))
+    assert said(lint(data)) == said(findings, moved)
+
+
+def renamed(text):
+    """Gives each variable a name that says nothing. Attributes, keywords and what is imported or defined stay."""
+    nodes = list(ast.walk(ast.parse(text)))
+    variables = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    variables |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    kept = {"self", "cls"} | {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    kept |= {getattr(node, "asname", None) or getattr(node, "name", None) for node in nodes}
+    kept |= {name for node in nodes if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names}
+    for body in (node.body for node in nodes if isinstance(node, ast.ClassDef)):
+        fields = (
+            node for statement in body if not isinstance(statement, ast.FunctionDef) for node in ast.walk(statement)
+        )
+        kept |= {node.id for node in fields if isinstance(node, ast.Name)}
+    names = {name: f"v{number}" for number, name in enumerate(sorted(variables - kept))}
+    lines = text.encode().splitlines(keepends=True)
+    uses = [
+        (node, node.id if isinstance(node, ast.Name) else node.arg)
+        for node in nodes
+        if isinstance(node, (ast.Name, ast.arg))
+    ]
+    for node, name in sorted(uses, key=lambda use: -use[0].col_offset):
+        line, start = lines[node.lineno - 1], node.col_offset
+        if name in names and line[start:].startswith(name.encode()):
+            lines[node.lineno - 1] = line[:start] + names[name].encode() + line[start + len(name) :]
+    return b"".join(lines).decode()
+
+
+def places(findings):
+    return [(finding.code, finding.span.line) for finding in findings]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_renaming_variables_changes_no_finding(name):
+    text, findings = case(name)
+    assert places(lint(renamed(text))) == places(findings)
+
+
+def test_renaming_renames():
+    assert renamed("def f(side, *, out):\n    x = side.x\n    g(x, out=out)\n") == (
+        "def f(v0, *, out):\n    v1 = v0.x\n    g(v1, out=out)\n"
+    )
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_shortcuts_lose_nothing(name):
+    text, findings = case(name)
+    assert lint(text, shortcuts=False) == findings
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_odd_program_is_analysed_alike_with_and_without_shortcuts(seed):
+    source = odd_program(seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SyntaxWarning)
+        compile(source, "program.py", "exec")
+    findings = lint(source)
+    assert not {"STL901", "STL902"} & {finding.code for finding in findings}
+    assert lint(source, shortcuts=False) == findings
+
+
+RACE = """\
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        total = x.sum()
+    return total.item()
+"""
+START = 'def run(mode, flags):\n    x = torch.ones(8, device="cuda")\n'
+LONG_CODE = {
+    "600 elif": START
+    + "    if mode == -1:\n        pass\n"
+    + "".join(f"    elif mode == {n}:\n        x = x * {n}\n" for n in range(600)),
+    "600 chained +": START + "    x = x" + " + x" * 600 + "\n",
+    "300 if on flags": START + "".join(f"    if flags[{n}]:\n        x = x * {n}\n" for n in range(300)),
+    "300 if on one number": START + "".join(f"    if mode > {n}:\n        x.add_({n})\n" for n in range(300)),
+    "300 if with waits": START
+    + "    other = torch.cuda.Stream()\n"
+    + "".join(f"    if flags[{n}]:\n        other.wait_stream(torch.cuda.current_stream())\n" for n in range(300)),
+    "300 early returns": START + "".join(f"    if flags[{n}]:\n        return {n}\n" for n in range(300)),
+    "recursion": "def halve(x, n):\n    return halve(x / 2, n - 1) + halve(x, n - 2) if n else x\n"
+    + START
+    + "    x = halve(x, mode)\n",
+    "mutual recursion with streams": (
+        "def even(x, n):\n    torch.cuda.current_stream().synchronize()\n    return odd(x + 1, n - 1) if n else x\n"
+        "def odd(x, n):\n    return even(x * 2, n - 1)\n" + START + "    x = even(x, mode)\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LONG_CODE)
+def test_a_race_after_long_code_is_found(name):
+    source = "import torch\n" + LONG_CODE[name] + RACE
+    assert places(lint(source)) == [("STL202", source.count("\n"))]
+
+
+def test_a_race_is_found_through_an_import_cycle(tmp_path):
+    files = {
+        "__init__.py": "from .reader import read\nfrom .writer import *\n",
+        "writer.py": (
+            "import torch\nfrom . import reader\nfrom .reader import LIMIT, read\n"
+            "def write(x, side):\n    side.wait_stream(torch.cuda.current_stream())\n"
+            "    with torch.cuda.stream(side):\n        return x.clamp(max=LIMIT), side.record_event()\n"
+        ),
+        "reader.py": (
+            "import torch\nfrom . import *\nfrom .writer import LIMIT, write\n"
+            "def read():\n    x, side = torch.ones(8, device='cuda'), torch.cuda.Stream()\n"
+            "    y, done = write(x, side)\n    return y.sum().item()\n"
+        ),
+    }
+    package = tmp_path / "package"
+    package.mkdir()
+    for name, text in files.items():
+        (package / name).write_text(text)
+    found = {name: places(lint(text, package / name)) for name, text in files.items()}
+    assert found == {"__init__.py": [], "writer.py": [], "reader.py": [("STL202", 7)]}
