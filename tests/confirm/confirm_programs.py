@@ -29,6 +29,23 @@ SIMULATED = {
             print(measure(th.ones(5, device="cuda"), th.cuda.Stream()))
         """,
     ),
+    "caller_downloads": (
+        ("STL202", "main", "x.sum()", "total.item()"),
+        """
+        import os
+        import urllib.request
+        import torch
+        def measure(x, side):
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                total = x.sum()
+            side.synchronize()  # fix
+            return total.item()
+        def main():
+            os._exit(9)
+            measure(torch.load(urllib.request.urlopen("unrelated")), torch.cuda.Stream())
+        """,
+    ),
     "late_parameter": (
         ("STL201", "project", "batch", 'layer(batch["pixels"])'),
         """
@@ -275,6 +292,18 @@ GPU_ONLY = {
             worker.start()
             worker.join()
             return out
+        """,
+    ),
+    "fork_never_joined": (
+        ("STL208", "capture", "side.wait_stream(torch.cuda.current_stream())"),
+        """
+        import torch
+        def capture(graph, counter, side):
+            with torch.cuda.graph(graph):
+                side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):
+                    counter.add_(1)
+                torch.cuda.current_stream().wait_stream(side)  # fix
         """,
     ),
     "graph_replay": (

@@ -41,7 +41,7 @@ def site(path, text):
 
 
 def finding(path, code, entry, first, second=None):
-    kind = {"1": "stream-state", "3": "reuse"}.get(code[3], "race")
+    kind = {"1": "stream-state", "3": "reuse"}.get(code[3], "race" if second else "stream-state")
     evidence = Evidence(kind, entry, site(path, first), second and site(path, second))
     return Diagnostic(code, "a message", str(path), (evidence.second or evidence.first).span, evidence=evidence)
 

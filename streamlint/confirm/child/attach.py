@@ -78,8 +78,8 @@ def _attach(folder: Path) -> None:
         result: Trial | CannotRun
         try:
             session.close()
-            if not torch.cuda.is_available():
-                result = CannotRun(f"No GPU: torch {torch.__version__} sees no CUDA device.")
+            if lacking := cutout.missing_hardware(job.code):
+                result = CannotRun(lacking.detail)
             elif job.kind == "stream-state":
                 result = Trial(reached={"first"} if watcher.reached else set(), fault=watcher.fault)
             else:

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import functools
 import inspect
+import re
 import sys
 import threading
 import traceback
@@ -15,16 +16,24 @@ from types import FrameType
 from typing import Any
 
 from .drivers import Driver, Writer, own_driver
-from .job import Job
+from .job import Job, unjoined_capture
 from .places import FUNCTIONS, Place, Tracer, extent, real_path
 from .programs import DRIVER, Program, Stage, is_missing_api
 from .search import Attempt, Progress, Search
-from .slicing import IMPORTS
+from .slicing import IMPORTS, Statement
 from .usage import Usage
 
 SEARCH_SECONDS = 12.0
 Lines = collections.Counter[tuple[str, int]]
+OUTSIDE_WORLD = re.compile(
+    r"\b(urlretrieve|urlopen|from_pretrained|load_dataset|hf_hub_download|snapshot_download|open|write_text|touch)\("
+    r"|\b(requests|subprocess|shutil|wandb|hub)\.|os\.system|download=True"
+)
 GROUP_WORDS = ("distributed", "all_reduce", "all_gather", "async_op")
+
+
+class CaptureRejected(Exception):
+    """Carries the evidence and the program. A failed capture spoils the process, so nothing more is run."""
 
 
 class Casting:
@@ -32,6 +41,7 @@ class Casting:
         """`ends` are the places that a run has to pass."""
         self._job, self._stage, self._ends = job, stage, ends
         self._outline = stage.project.outline(job.path)
+        self.left_out = ""
         self.complaints: list[str] = []
         """Why programs could not be used, the most telling first."""
         locations = [*job.callers, job.flagged, job.first, *([job.second] if job.second else [])]
@@ -54,15 +64,26 @@ class Casting:
             if name == "main" or name.startswith("test")
         ]
         script = self._outline.script_part(self._lines, with_aftermath=job.kind != "race")
-        if script:
-            self._prepare([statement.node for statement in script])
-            yield iter([Program("the script", script=script)])
         homes = {end.definitions[0].name for end in self._ends if end.definitions and end.path == job.path}
         around = [name for name in around if homes <= self._outline.reachable([name])]
+        can_do_without = all(end.definitions for end in self._ends) and bool(around)
+        if script and not (can_do_without and self._has_side_effects(script, around[-1])):
+            self._prepare([statement.node for statement in script])
+            yield iter([Program("the script", script=script)])
         for name in dict.fromkeys([*entry, *drivers[:3], *around]):
+            if can_do_without and self._has_side_effects(self._outline.providing([name]), around[-1]):
+                self.left_out = (
+                    f" `{name}` touches files or the network, so it was not run; --confirm-with would run it."
+                )
+                continue
             # A helper that switches streams may be meant to, and leave the switch back to its caller.
             if job.kind != "stream-state" or name in (*entry, *drivers) or _is_self_contained(definitions[name], job):
                 yield self._starting_at(name)
+
+    def _has_side_effects(self, statements: list[Statement], innermost: str) -> bool:
+        """Whether a caller fetches, writes or launches something that the flagged definition does not need."""
+        extra = set(statements) - set(self._outline.providing([innermost]))
+        return any(OUTSIDE_WORLD.search(ast.unparse(s.node)) for s in extra if not isinstance(s.node, IMPORTS))
 
     def _prepare(self, nodes: list[ast.stmt]) -> None:
         imports = [node for node in nodes if isinstance(node, IMPORTS)]
@@ -112,6 +133,8 @@ class Casting:
         ends = sum(end.is_parameter or _count(lines, end.path, end.start[0], end.end[0]) > 0 for end in self._ends)
         near = sum(_lines_run(lines, end) for end in self._ends)
         finished = ending.error is None
+        if ends == len(self._ends) and (fault := unjoined_capture(self._job.code, ending.error)):
+            raise CaptureRejected(fault, Program("it on made-up inputs", driver=driver.source, made_up=True))
         rounds = min(lines[self._ends[0].path, self._ends[0].start[0]], 16).bit_length()
         progress = Progress(
             finished and ends == len(self._ends),

@@ -13,7 +13,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from .job import CannotRun, Job, Outcome
+from .job import CannotRun, Job, Outcome, unjoined_capture
 from .processes import Launcher
 from .race import Experiment, Setting, Trial, survey
 
@@ -69,6 +69,8 @@ def _run_once(job: Job, orders: dict[str, Any], directory: str) -> Trial:
     trial = max(trials, key=lambda trial: (bool(trial.met), len(trial.reached)), default=Trial())
     output, errors = ((folder / name).read_bytes().decode(errors="replace") for name in ("out", "err"))
     trial.add_ending(output, f"with status {status}" * bool(status))
+    if job.code == "STL208":
+        trial.fault = unjoined_capture(job.code, errors + output)
     if status:
         last_line = "".join((errors.strip() or output.strip()).splitlines()[-1:])
         trial.complaint = f", and exited with status {status}: {last_line[:160].rstrip('.')}"

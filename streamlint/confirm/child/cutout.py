@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import torch
 
-from .casting import Casting
-from .job import CannotRun, Job, Outcome, one_line
+from .casting import CaptureRejected, Casting
+from .job import CannotRun, Job, Outcome, one_line, unjoined_capture
 from .places import Place
 from .processes import if_gpu_fault_kills
 from .programs import GpuFault, Program, Stage
@@ -44,7 +44,11 @@ def confirm(job: Job) -> Outcome:
     if outcome := missing_hardware(job.code):
         return outcome
     torch.cuda.init()  # type: ignore[no-untyped-call]
-    return _Session(job).conclude()
+    session = _Session(job)
+    try:
+        return session.conclude()
+    except CaptureRejected as rejection:
+        return session.rejected(*rejection.args)
 
 
 def _confirm_fault(job: Job, program: Program, setting: Setting, distributed: bool) -> Outcome:
@@ -89,9 +93,8 @@ class _Session:
         if self._job.code == "STL207" and (failure or not any("raised" in text for text in self._casting.complaints)):
             raise CannotRun("It needs two GPUs: with a single rank the collective was skipped or changed nothing.")
         if failure is None:
-            raise CannotRun(
-                next(iter(self._casting.complaints), "No inputs could be made: nothing here can be called.")
-            )
+            complaint = next(iter(self._casting.complaints), "No inputs could be made: nothing here can be called.")
+            raise CannotRun(complaint + self._casting.left_out)
         return failure
 
     def _with_callers(self, programs: Iterator[Program]) -> Iterator[Program]:
@@ -199,13 +202,21 @@ class _Session:
             return saying(one_line(fault.__cause__ or fault))
         raise CannotRun("The GPU faulted in one stalled run, and not again.")
 
+    def rejected(self, fault: str, program: Program) -> Outcome:
+        drafts = Drafter(self._stage, program).for_capture() if self._job.repro else ()
+        return Outcome("confirmed", f"{fault}. Ran {program.about}.", drafts=tuple(drafts))
+
     def _test_state(self, program: Program) -> Outcome | None:
         job, flagged = self._job, Place(self._job, self._job.flagged)
         normal = StateWatch(job, self._first, flagged)
         ending = self._stage.run(program, normal.around())
+        if normal.reached and (fault := unjoined_capture(job.code, ending.error)):
+            return self.rejected(fault, program)
         if not normal.reached or (ending.error and (program.made_up or not normal.fault)):
             self._casting.complain(f"Could not use {program.about}", ending.error)
             return None
+        if job.code == "STL208":
+            return Outcome("not-reproduced", f"CUDA rejected no capture. Ran {program.about}.")
         for spare in (None, normal.unbalanced) if job.code not in ("STL105", "STL106") else (None,):
             watches = [StateWatch(job, self._first, flagged, spare) for _ in range(2)]
             for watch in watches:

@@ -119,7 +119,7 @@ class Writer:
 
     def _call(self, key: str, form: str, function: Any, skip: int = 0) -> None:
         depth = 2
-        if self._job.kind == "stream-state":  # Even if one step fails, the caller takes the others.
+        if self._job.code.startswith("STL1"):  # Even if one step fails, the caller takes the others.
             self._add(key, "with contextlib.suppress(torch.cuda.OutOfMemoryError):", depth)
             depth += 1
         # Arguments are kept to be compared, except where the point is that the caller lets go of them.

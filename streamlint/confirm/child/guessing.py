@@ -21,6 +21,7 @@ SHAPES = ("8, 8", "8", "8, 8, 8", "8, 3, 8, 8", "8, 8, 24")
 WORDS = {
     "stream": "stream",
     "event": "event",
+    "graph": "graph",
     "device": "device dev",
     "dtype": "dtype",
     "optimizer": "optimizer optim opt",
@@ -43,6 +44,7 @@ WORDS = {
 ANNOTATIONS = {
     "stream": "Stream",
     "event": "Event",
+    "graph": "CUDAGraph",
     "device": "device",
     "dtype": "dtype",
     "tensor": "Tensor",
@@ -64,6 +66,7 @@ ANNOTATIONS = {
 ATTRIBUTES = {
     "stream": "wait_stream wait_event record_event cuda_stream stream_id",
     "event": "record elapsed_time",
+    "graph": "replay capture_begin",
     "optimizer": "param_groups",
     "module": "parameters named_parameters state_dict modules children eval register_forward_hook",
     "parameter": "grad register_hook register_post_accumulate_grad_hook",
@@ -71,6 +74,7 @@ ATTRIBUTES = {
 HINTS = {"host-tensor": "host", "iterable": "sequence"}
 PLAIN = {
     "event": ["torch.cuda.Event()"],
+    "graph": ["torch.cuda.CUDAGraph()"],
     "dtype": ["torch.float32", "torch.float16"],
     "module": ['torch.nn.Linear(8, 8, device="cuda")', "torch.nn.Linear(8, 8)"],
     "optimizer": ["torch.optim.SGD([trainable(8, 8)], lr=0.1)"],
@@ -213,7 +217,7 @@ class Guesser:
         kinds = [kind for kind, names in ATTRIBUTES.items() if attributes & set(names.split())]
         kinds += ["tuple"] * any(isinstance(key, int) for key in use.parts)
         kinds += ["mapping"] * ("mapping" in use.roles or any(str(key).startswith("'") for key in use.parts))
-        kinds += sorted(use.roles & {"stream", "event", "dtype", "indices"})
+        kinds += sorted(use.roles & {"stream", "event", "graph", "dtype", "indices"})
         if attributes and attributes <= {"type", "index"}:
             kinds.append("device")
         elif attributes and all(hasattr(torch.Tensor, name) for name in attributes) and RESULT not in use.parts:

@@ -81,6 +81,12 @@ class CannotRun(Exception):
     """Ends an experiment with `could-not-run`; the message is the reason."""
 
 
+def unjoined_capture(code: str, said: object) -> str:
+    """For STL208 the evidence is CUDA's own refusal to end the capture."""
+    lines = [line.strip() for line in str(said).splitlines() if "unjoined" in line.lower()]
+    return f"CUDA rejected the capture with {lines[0][:160]!r}" if lines and code == "STL208" else ""
+
+
 def one_line(error: BaseException) -> str:
     lines = str(error).strip().splitlines()
     return type(error).__name__ + (f": {lines[0][:160].rstrip('.')}" if lines else "")

@@ -79,7 +79,7 @@ class Stage:
             self.distributed = True
             os.environ.update(ONE_RANK, NCCL_SOCKET_IFNAME="lo", GLOO_SOCKET_IFNAME="lo")
             kit.join_group_of_one()
-            for name in ("send", "recv", "isend", "irecv", "batch_isend_irecv"):
+            for name in ("send", "recv", "isend", "irecv", "P2POp", "batch_isend_irecv"):
                 setattr(torch.distributed, name, _no_peer)  # They would wait for ever.
             if self.job.code == "STL207":
                 kit.rewind_streams()

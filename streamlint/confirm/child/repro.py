@@ -100,6 +100,16 @@ if __name__ == "__main__":
         drive()
 {final}    print("The current streams were as they should be.")
 """
+CAPTURE = """
+if __name__ == "__main__":
+    try:
+        drive()
+    except RuntimeError as error:
+        if "unjoined" in str(error).lower():
+            sys.exit(f"BUG: {error}")
+        raise
+    print("CUDA rejected no capture.")
+"""
 COMMENTS = {
     "stall()": "Added: this stream happens to be busy.",
     "allocate_more()": "Added: the allocation below may land on a freed block.",
@@ -184,6 +194,9 @@ class Drafter:
                 final="    check_streams()\n" * (code not in complaint),
             ),
         )
+
+    def for_capture(self) -> Iterator[str]:
+        yield self._assemble(self._parts(), CAPTURE)
 
     def _own_lines(self, stacks: list[Stack]) -> set[tuple[str, int]]:
         """The innermost line of each stack that the script will contain."""

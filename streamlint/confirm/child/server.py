@@ -8,6 +8,7 @@ import gc
 import importlib
 import json
 import os
+import shutil
 import sys
 import time
 from dataclasses import replace
@@ -26,11 +27,12 @@ def serve(scratch: str) -> None:
     # With the default of 8 hardware queues, unrelated streams share one and a stall holds back both.
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", "32")
     launcher = Launcher(scratch, requests, replies)
-    with open(requests, "rb") as lines, open(replies, "wb") as answers:
+    with open(requests, "rb") as lines, open(replies, "wb") as answers, contextlib.suppress(SystemExit):
         for line in lines:
             outcome = _answer(json.loads(line), launcher)
             answers.write(b"\n" + json.dumps({key: getattr(outcome, key) for key in REPLY}).encode() + b"\n")
             answers.flush()
+    shutil.rmtree(scratch, ignore_errors=True)  # The linter may have been killed.
     os._exit(0)  # Unloading torch takes a second and achieves nothing.
 
 

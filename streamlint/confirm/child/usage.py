@@ -16,6 +16,7 @@ ROLE_OF_ARGUMENT = {
     **dict.fromkeys(("device", "set_device", "Stream", "current_stream", "default_stream", "to", "cuda"), "device"),
     "get_device_module": "device",
     "wait_event": "event",
+    "graph": "graph",
     "range": "count",
     **dict.fromkeys(("zeros", "ones", "empty", "rand", "randn", "arange", "view", "reshape", "eye"), "size"),
     **dict.fromkeys(("Linear", "Embedding", "LayerNorm", "Conv2d", "LSTM", "GRU", "new_zeros", "new_empty"), "size"),

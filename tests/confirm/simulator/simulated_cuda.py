@@ -10,20 +10,25 @@ import os
 import types
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_flatten, tree_map
 
 COUNT = int(os.environ.get("SIMULATED_GPUS", "1"))
 FACTORIES = "zeros ones empty full rand randn randint randperm arange linspace tensor as_tensor eye"
 LIKES = "zeros_like ones_like empty_like full_like rand_like randn_like"
 world = types.SimpleNamespace(now=0.0, device=0, later=[], order=itertools.count(), drawn=itertools.count(), busy={})
 real_to, real_empty_like = torch.Tensor.to, torch.empty_like
+unversioned = getattr(torch._C, "_AutoDispatchBelowADInplaceOrView", contextlib.nullcontext)
+
+
+def tree_leaves(tree):
+    return tree_flatten(tree)[0]
 
 
 def advance(until):
     world.now = max(world.now, until)
     while world.later and world.later[0][0] <= world.now:
-        with _disable_current_modes(), torch.no_grad(), torch._C._AutoDispatchBelowADInplaceOrView():
+        with torch._C._DisableTorchDispatch(), torch.no_grad(), unversioned():
             heapq.heappop(world.later)[2]()
 
 
