@@ -24,6 +24,9 @@ class Callback:
     """For a hook that packs saved tensors: its counterpart."""
     context: Symbol | None = None
     """For the backward of an autograd function: what its forward saved."""
+    module: Symbol | None = None
+    """For a hook that runs before a module's forward: the module, and the hook that runs after it."""
+    after_forward: Value | None = None
     has_run: bool = False
     is_driven: bool = False
 

@@ -7,7 +7,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from streamlint.analysis import accesses, callbacks, calls, classes, contexts, lifetimes, loops, stdlib, suspension
+from streamlint.analysis import (
+    accesses,
+    callbacks,
+    calls,
+    classes,
+    contexts,
+    lifetimes,
+    loops,
+    stdlib,
+    suspension,
+    training_ops,
+)
 from streamlint.analysis.frames import Frame, Site, Spelling
 from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
@@ -17,9 +28,8 @@ from streamlint.frontend import ir
 from streamlint.models import python, tensors, training
 
 STEPS_PER_CALL = 700
-THOROUGH_STEPS_PER_CALL = 1500
+STEPS_PER_SECOND_LOOK = 80
 EFFORT_PER_CALL = 8000
-THOROUGH_EFFORT_PER_CALL = 20_000
 STEPS_PER_RUN = 2500
 EFFORT_PER_RUN = 16_000
 _MAX_CALLBACKS = 8
@@ -43,8 +53,8 @@ class Caller:
         m.given = (
             Origin(Birth.GIVEN, turn.start, m.live, m.current_lanes(), self.site, turn) if self.presumes else m.standing
         )
-        m.step_limit = m.steps + (THOROUGH_STEPS_PER_CALL if m.thorough else STEPS_PER_CALL)
-        m.effort_limit = m.logic.effort + (THOROUGH_EFFORT_PER_CALL if m.thorough else EFFORT_PER_CALL)
+        m.step_limit = m.steps + (STEPS_PER_SECOND_LOOK if m.thorough else STEPS_PER_CALL)
+        m.effort_limit = m.logic.effort + EFFORT_PER_CALL
         m.visible = TRUE
         self._notable_events = m.notable_events
         m.unjoined.clear()
@@ -56,8 +66,7 @@ class Caller:
     @property
     def is_spent(self) -> bool:
         """Whether this run has had its share. What it has not reached gets a run of its own."""
-        m, share = self.m, 3 if self.m.thorough else 1
-        return m.steps > STEPS_PER_RUN * share or m.logic.effort > EFFORT_PER_RUN * share
+        return self.m.steps > STEPS_PER_RUN or self.m.logic.effort > EFFORT_PER_RUN
 
     def settle(self) -> None:
         """What a constructor launched has long finished when the methods are called."""
@@ -190,7 +199,9 @@ class Caller:
         """Calls the hooks and closures that nothing in view has called."""
         m = self.m
         for closure in m.closures:
-            is_known = any(callbacks.function_in(known.callee) is closure for known in m.callbacks)
+            is_known = any(
+                closure in (callbacks.function_in(known.callee), known.after_forward) for known in m.callbacks
+            )
             if closure.node not in m.executed and not is_known and not isinstance(closure.node, ir.Lambda):
                 m.callbacks.append(callbacks.Callback(closure, self.site))
         m.closures.clear()
@@ -229,6 +240,11 @@ class Caller:
             for value in call.args:
                 if isinstance(value, Symbol) and value.role is Role.UNKNOWN:
                     m.storage_of(value).is_tensor = True
+        if callback.module is not None and call.args:
+            # Each call is the next layer's.
+            m.root.variables[m.turn, "module"] = call.args[0]
+            training_ops.run_hooked_forward(m, callback, call)
+            return
         if callback.unpack is None:
             self.call(callee, call)
             return

@@ -49,7 +49,7 @@ from streamlint.models import foreign, lookup, python, streams, training
 GRID = "[grid]"
 """The keyword under which `kernel[grid](...)` passes its grid."""
 MAX_DEPTH = 14
-MAX_THOROUGH_DEPTH = 9
+MAX_THOROUGH_DEPTH = 3
 MAX_HOT_DEPTH = 4
 MAX_RECURSION = 3
 _SMALL_FUNCTION = 260
@@ -89,7 +89,7 @@ def _call_symbol(m: Machine, callee: Symbol, call: Call) -> Value:
 
 def invoke_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     if isinstance(receiver, Choice):
-        return m.each(receiver, lambda option: invoke_method(m, option, name, call))
+        return m.each(receiver, lambda option: NONE if option is NONE else invoke_method(m, option, name, call))
     if isinstance(receiver, Sequence):
         return containers.call_sequence(m, receiver, name, call)
     if isinstance(receiver, Mapping):
@@ -223,6 +223,8 @@ def is_worth_following(m: Machine, function: Function, call: Call) -> bool:
         return True
     if m.thorough:
         return depth < MAX_THOROUGH_DEPTH
+    if carried and m.block is not None and m.block.site.frame is m.frame and m.frame.module is program.module:
+        return True
     is_hot = bool(m.unjoined) or m.block is not None
     return (
         is_hot
@@ -346,7 +348,7 @@ def run(m: Machine, frame: Frame) -> Value:
         outer.temporaries.append(result)
         lifetimes.release_unreachable(m, lifetimes.end_of(frame))
     if outer is m.root:
-        m.root.returns = frame.returns
+        m.root.returns, m.completed = frame.returns, m.logic.any_of(guard for guard, _ in frame.results)
         m.root.results = frame.results
     return result
 

@@ -114,7 +114,7 @@ class Doubt:
         block = opener.site.statement if opener and opener.site.frame is handover.site.frame else None
         is_inside_block = block is not None and block.start < handover.site.node.start < block.end
         if (
-            lane.is_argument
+            (lane.is_argument and (handover.turn, lane) not in self._joins)
             or self.is_joined_in_text(lane, handover.turn)
             or (is_inside_block and (handover.turn, lane) not in self._forks)
         ):

@@ -16,6 +16,7 @@ from streamlint.analysis.program import Program
 from streamlint.analysis.races import RaceFinder
 from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.reuse import ReuseFinder
+from streamlint.analysis.second_look import SecondLook
 from streamlint.analysis.trace import Access, Edge, LaneKind, Place, Via
 from streamlint.analysis.values import Role, Symbol
 from streamlint.frontend import ir
@@ -89,13 +90,13 @@ def _analyse_alone(module: Module, project: Project, options: AnalysisOptions) -
         if (run := _run(program, point, findings)) is not None:
             executed |= run.machine.executed
             runs.append(run)
+    second_look = SecondLook(program)
     for run in runs:
         elsewhere = _waits_elsewhere(run, runs)
         found = _hazards(run, elsewhere, leaking, findings)
-        if any(not isinstance(hazard, StateHazard) for hazard in found):
-            # Before speaking, look into the calls that were passed over: any of them may hold the wait.
-            closer = _run(program, run.point, Findings(module), thorough=True) if run.machine.has_skipped else None
-            found = _hazards(closer, elsewhere, leaking, findings) if closer else found
+        if second_look.amend(run.machine.trace, found):
+            run.doubt = Doubt(run.machine.logic, run.machine.trace, program.waiting_functions)
+            found = _hazards(run, elsewhere, leaking, findings)
         hazards += found
     unique: dict[Hashable, Hazard] = {}
     for hazard in hazards:
@@ -105,10 +106,8 @@ def _analyse_alone(module: Module, project: Project, options: AnalysisOptions) -
     return findings
 
 
-def _run(
-    program: Program, point: entries.EntryPoint, findings: Findings, *, thorough: bool = False, devices: int = 1
-) -> _Run | None:
-    m = Machine(program, thorough=thorough, devices=devices, is_script=point.is_script)
+def _run(program: Program, point: entries.EntryPoint, findings: Findings, *, devices: int = 1) -> _Run | None:
+    m = Machine(program, devices=devices, is_script=point.is_script)
     try:
         point.drive(m)
         switches.check_library_switches(m)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -11,11 +12,14 @@ from streamlint.analysis.caller import Caller
 from streamlint.analysis.frames import Spelling
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.relevance import Relevance
+from streamlint.analysis.trace import HOST, Access, Via
 from streamlint.analysis.values import Call, Class, Function, Partial, Symbol, Value
 from streamlint.frontend import ir
 from streamlint.models import python, training
 
 MODULE_ENTRY = "<module>"
+OWN_CALL = re.compile(r"\bself\.(\w+)\(")
+_BASE_CALLER_LEVELS = 2
 _CHEAP_ROUND = 250
 _NOT_CALLED_DIRECTLY = frozenset(
     ("__init__", "__post_init__", "__new__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__repr__", "__del__")
@@ -37,7 +41,7 @@ def entry_points(relevance: Relevance, executed: set[ir.Node]) -> Iterator[Entry
     if relevance.runs_module_body:
         yield EntryPoint(MODULE_ENTRY, ir.Node(0, 0), _drive_module, is_script=True)
     for node in relevance.functions:
-        if node in relevant and node not in executed and not relevance.is_called(node):
+        if node in relevant and node not in executed and not relevance.callers(node):
             is_script = node.name == python.SCRIPT_ENTRY or node.name.startswith(python.TEST_PREFIX)
             yield EntryPoint(node.name, node, partial(_drive_function, node=node, once=is_script), is_script)
     # A class that uses another drives it better than a made-up caller can.
@@ -47,7 +51,7 @@ def entry_points(relevance: Relevance, executed: set[ir.Node]) -> Iterator[Entry
     for node in relevance.anchors:
         if node not in executed:
             owner = next((cls for cls, methods in relevance.methods.items() if node in methods), None)
-            presumes = not relevance.is_called(node, owner)
+            presumes = not relevance.may_be_forked_for(node, owner)
             if owner is None:
                 yield EntryPoint(node.name, node, partial(_drive_function, node=node, presumes=presumes))
             else:
@@ -103,6 +107,8 @@ def _drive_function(m: Machine, node: ir.FunctionDef, once: bool = False, presum
         caller.run_callbacks(again=round_number > 0)
         if once or not m.notable_events or caller.is_spent:
             break
+    if once:
+        caller.run_callbacks(again=True)
     caller.finish_workers()
 
 
@@ -162,13 +168,20 @@ def _drive_class(
         return
     instance = construct(caller, cls)
     _loosen(m, relevance, instance, node)
-    caller.settle()
+    downloads = any(
+        isinstance(event, Access) and event.via is Via.TRANSFER and event.writes for event in m.trace.events
+    )
+    if not downloads and not any(classes.member(m, cls, name) for name in ("__next__", "next")):
+        caller.settle()
+    elif not downloads:
+        m.order(m.entry, HOST, caller.site, doubt=True)
     functions = [Function(cls.module, method, cls) for method in methods if method.name not in _NOT_CALLED_DIRECTLY]
     functions = [
         known if isinstance(known := classes.member(m, cls, f.name), Function) and known.node is f.node else f
         for f in functions
     ]
-    functions += _inherited_entries(m, relevance, cls)
+    functions = _through_bases(m, cls, functions)
+    functions += [function for function in _inherited_waits(m, cls) if function not in functions]
     is_optional = len(functions) > 1
     for round_number in range(3):
         steps = m.steps
@@ -181,7 +194,29 @@ def _drive_class(
     caller.finish_workers()
 
 
-def _inherited_entries(m: Machine, relevance: Relevance, cls: Class) -> list[Function]:
+def _through_bases(m: Machine, cls: Class, functions: list[Function]) -> list[Function]:
+    """A method that a base class calls is reached through that base's methods, which may do the waiting."""
+    inherited = [
+        (function, set(OWN_CALL.findall(function.module.source.text, function.node.start, function.node.end)))
+        for function in classes.methods(m, cls).values()
+        if function.owner is not cls and function.name not in _NOT_CALLED_DIRECTLY
+    ]
+    reached: dict[Function, None] = {}
+    for function in functions:
+        callers = [function]
+        for _ in range(_BASE_CALLER_LEVELS):
+            names = {caller.name for caller in callers}
+            outer = [base for base, called in inherited if called & names and base not in callers]
+            if not outer or not any(
+                m.program.may_order(base.module, base.node) or base.name.startswith("_") for base in outer
+            ):
+                break
+            callers = outer[:2]
+        reached.update(dict.fromkeys(callers))
+    return list(reached)
+
+
+def _inherited_waits(m: Machine, cls: Class) -> list[Function]:
     """The public methods of base classes that wait, since a caller may use them to finish what this class starts."""
     return [
         function

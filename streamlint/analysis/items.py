@@ -161,9 +161,14 @@ def matching_keys(m: Machine, mapping: Mapping, key: Value) -> list[tuple[Guard,
     wanted = m.key_of(key)
     if wanted in mapping.cells:
         return [(m.logic.simplified(conditions.presence(m, mapping.cells[wanted]), m.live), wanted)]
-    similar = [
-        known for known, value in mapping.keys.items() if not (isinstance(key, Const) and isinstance(value, Const))
-    ]
+    is_made_up = mapping.rest is not None and isinstance(key, Const)
+    similar = (
+        []
+        if is_made_up
+        else [
+            known for known, value in mapping.keys.items() if not (isinstance(key, Const) and isinstance(value, Const))
+        ]
+    )
     found: list[tuple[Guard, object]] = []
     taken = FALSE
     for known in reversed(similar[-MAX_SIMILAR_KEYS:]):

@@ -163,7 +163,7 @@ def call_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | 
         takes_receiver = effect in (Effect.WAIT_STREAM, Effect.RECORD_STREAM) and len(call.everything()) < 2
         return _handlers()[effect](m, name, call.prepend(receiver) if takes_receiver else call)
     if receiver.role is Role.SCALAR:
-        if name == "wait" and m.workers:
+        if name == "wait" and m.workers and not (m.worker and m.worker.was_fed):
             # The thread that signals may have synchronised first.
             m.doubt_everything(call.site)
         return m.scalar(receiver.key, name, *map(m.key_of, call.args))
@@ -211,6 +211,8 @@ def _device_module_method(m: Machine, receiver: Symbol, name: str, call: Call) -
 def _training_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
     if name in training.GRADIENT_HOOKS:
         return training_ops.call_register_hook(m, receiver, name, call)
+    if name in training.FORWARD_HOOKS and call.args:
+        return training_ops.call_register_forward_hook(m, receiver, name, call)
     if name == training.SAVE_FOR_BACKWARD:
         saved = Sequence("tuple", tuple((TRUE, value) for value in call.args), next(iter(call.spread), None), m.live)
         tensor_ops.mark_tensor(m, saved)

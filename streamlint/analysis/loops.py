@@ -27,6 +27,7 @@ from streamlint.analysis.values import (
     Zip,
 )
 from streamlint.frontend import ir
+from streamlint.models import tensors
 
 UNKNOWN_ITERATIONS = 4
 MAX_COUNTED_ITERATIONS = 8
@@ -87,6 +88,9 @@ def elements(m: Machine, iterable: Value, wanted: int, site: Site) -> Elements:
 
 
 def _unknown_elements(m: Machine, source: Symbol, count: int) -> list[Option]:
+    if tensors.LIKE_A_LOADER.search(source.name):
+        # A loader makes its elements as it goes, and does not keep them.
+        return [(TRUE, m.unknown()) for _ in range(count)]
     return [(TRUE, items.element_of(m, source, Const(position))) for position in range(count)]
 
 

@@ -121,8 +121,9 @@ class Machine:
         self.equalities: dict[Hashable, Guard] = {}
         self.selectors: dict[Hashable, list[Guard]] = {}
         self.parameters: dict[str, Symbol] = {}
+        self.completed: Guard = FALSE
+        """The paths on which the latest call from outside returned."""
         self.has_drawn = False
-        self.has_skipped = False
 
     def site(self, node: ir.Node) -> Site:
         return Site(self.frame, node, self.frame.statement)

@@ -23,9 +23,10 @@ _DOCSTRING_OR_COMMENT = re.compile(
 _ORDERING = re.compile(
     r"_stream\b|\.stream\b|Stream\b|stream_c|non_blocking|async_op|Event\(|_event\(|synchronize|\.wait\(|pin_memory|\.record\(|_streams?\b"
 )
+_WAITING = re.compile(r"wait|synchronize|record|query")
 _SWITCHING = re.compile(
     r"set_stream\b|setStream|StreamContext\(|(?<!def )\bstream\s*\(|partial\([\w.]+\.stream\b"
-    r"|\bwith\b[^\n:]*[sS]tream(?!ing|er)(?!\w*:)(?<!as stream)|\bwith [\w.]*stream:|enter_context\([^\n]*tream"
+    r"|\bwith\b(?:(?! as )[^\n:])*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
 )
 _STREAM_API = re.compile(r"(?:wait|record|current|default)_stream\b|Stream\s*\(")
 _FOREIGN = re.compile(rf"(?m)^\s*(?:import|from) (?:{'|'.join(foreign.LIBRARIES)})\b")
@@ -78,6 +79,9 @@ class Program:
             text = self.code_text(module, node)
             known = self._orders[node] = bool(_ORDERING.search(text)) or any(n in text for n in self.wrapper_names)
         return known
+
+    def may_wait(self, module: Module, node: ir.Node) -> bool:
+        return self.may_order(module, node) and bool(_WAITING.search(self.code_text(module, node)))
 
     def starts_hazards(self, text: str) -> bool:
         """Whether code can begin a hazard: it switches streams, or starts work that the host does not wait for."""

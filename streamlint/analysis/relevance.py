@@ -40,6 +40,8 @@ class Relevance:
                 self.classes += [node for node in cls.body.definitions() if isinstance(node, ir.ClassDef)]
                 self.anchors += [node for node in self._methods_of(cls) if self._is_anchor(node)]
         program.relevant.update(self.anchors)
+        if self.anchors and self.is_small:
+            program.relevant.update(node for node in self.functions if node.name == python.SCRIPT_ENTRY)
         self._add_callers()
         waiters = [
             node
@@ -109,6 +111,9 @@ class Relevance:
                 if cls in self.methods or self._mentions(cls, names):
                     methods = self._methods_of(cls)
                     own = {node.name for node in methods if node in relevant}
+                    header = self.module.source.text[cls.name_start + len(cls.name) : cls.end].partition(":")[0]
+                    if self.is_small and words_in(header) & names:
+                        added += methods
                     added += [
                         node
                         for node in methods
@@ -117,16 +122,19 @@ class Relevance:
                     ]
             relevant.update(added)
 
-    def is_called(self, function: ir.FunctionDef, cls: ir.ClassDef | None = None) -> bool:
-        """Whether other relevant code of the file refers to a function or method."""
-        relevant = self.program.relevant
-        if cls is not None:
-            return any(
-                node is not function and node in relevant and function.name in self.members(node)
-                for node in self.methods[cls]
-            )
-        others = [*self.functions, *(node for methods in self.methods.values() for node in methods)]
-        return any(node is not function and node in relevant and function.name in self.names(node) for node in others)
+    def callers(self, function: ir.FunctionDef, cls: ir.ClassDef | None = None) -> list[ir.FunctionDef]:
+        """The other relevant code of the file that refers to a function or method."""
+        everything = [*self.functions, *(node for methods in self.methods.values() for node in methods)]
+        others, mentioned = (everything, self.names) if cls is None else (self.methods[cls], self.members)
+        return [n for n in others if n is not function and n in self.program.relevant and function.name in mentioned(n)]
+
+    def may_be_forked_for(self, function: ir.FunctionDef, cls: ir.ClassDef | None) -> bool:
+        """Whether a function may leave the waiting to its callers: they wait, and it never does."""
+        waits = [
+            _WAITS.search(self.program.code_text(self.module, node))
+            for node in (function, *self.callers(function, cls))
+        ]
+        return not waits[0] and any(waits)
 
     def entry_methods(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
         """What a caller would call: the relevant methods that no other leads to, and those that share their data."""
@@ -144,7 +152,7 @@ class Relevance:
         for node in methods:
             if node in relevant:
                 # A public method is called from outside too, unless it only serves the others.
-                is_entry = not self.is_called(node, cls)
+                is_entry = not self.callers(node, cls)
             else:
                 is_used = any(other is not node and node.name in self.members(other) for other in methods)
                 is_public = not node.name.startswith("_") or node.name in python.CALLED_BY_PYTHON

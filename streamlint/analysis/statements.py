@@ -65,7 +65,7 @@ def assign(m: Machine, target: ir.Expr, value: Value) -> None:
         if isinstance(value, Symbol):
             if value.role is Role.STREAM and value.lane and value.lane.is_side and not value.lane.name:
                 value.lane.name = target.id
-            if value.role is Role.UNKNOWN and value.origin.birth is Birth.RETURNED:
+            if value.role is Role.UNKNOWN and value.origin.birth in (Birth.RETURNED, Birth.STANDING):
                 m.storage_of(value).may_be_host |= bool(tensors.LIKE_HOST_DATA.search(target.id))
             if value.storage is not None and not value.storage.name:
                 value.storage.name = target.id

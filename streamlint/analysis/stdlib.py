@@ -44,6 +44,7 @@ from streamlint.analysis.values import (
 from streamlint.models import python, streams, tensors
 
 _MAX_NESTING = 4
+_RECORD_MAKER = "<named tuple>"
 _THREAD_CELL = ("thread",)
 _CONTAINER_TYPES = {"list": "list", "tuple": "tuple", "set": "set", "Sequence": "", "Iterable": ""}
 _MAPPING_TYPES = ("dict", "Dict", "Mapping", "MutableMapping")
@@ -285,8 +286,9 @@ def _bool(m: Machine, given: Call) -> Value:
 
 
 def _sum(m: Machine, given: Call) -> Value:
-    if any(tensor_ops.is_known_tensor(symbol) for _, symbol in leaves(m, given.args)):
-        return tensor_ops.compute(m, given.args, given.site)
+    values = [value for _, value in getattr(given.args[0], "entries", ())]
+    if any(map(tensor_ops.is_known_tensor, values)):
+        return tensor_ops.compute(m, values, given.site)
     return m.scalar()
 
 
@@ -318,6 +320,25 @@ def tree_map(m: Machine, function: Value, tree: Value, given: Call) -> Value:
         cells = {key: tree_map(m, function, items.present(m, cell), given) for key, cell in tree.cells.items()}
         return Mapping(cells, dict(tree.keys), tree.rest, m.live)
     return calls.invoke(m, function, Call(given.site, [tree]))
+
+
+def _tree_leaves(m: Machine, given: Call) -> Value:
+    return Sequence("list", tuple(leaves(m, given.args[:1])), born=m.live, counted=False)
+
+
+def _named_tuple(m: Machine, given: Call) -> Value:
+    names = given.argument(1, "field_names")
+    if isinstance(names, Const):
+        fields = tuple(str(names.value).replace(",", " ").split())
+    else:
+        fields = tuple(getattr(name, "value", "") for _, name in getattr(names, "entries", ()))
+    return Partial(Reference(_RECORD_MAKER), [Const(fields)])
+
+
+def _record(m: Machine, given: Call) -> Value:
+    fields = getattr(given.args[0], "value", ())
+    values = {name: given.argument(position + 1, name) or m.unknown() for position, name in enumerate(fields)}
+    return _namespace(m, Call(given.site, [], values))
 
 
 def _chain(m: Machine, given: Call) -> Value:
@@ -408,6 +429,12 @@ _FUNCTIONS: dict[str, Callable[[Machine, Call], Value]] = {
     "tqdm.tqdm": _first,
     "tqdm.auto.tqdm": _first,
     "typing.cast": lambda m, given: given.args[-1],
+    "collections.namedtuple": _named_tuple,
+    _RECORD_MAKER: _record,
+    "torch.utils._pytree.tree_leaves": _tree_leaves,
+    "torch.utils._pytree.tree_flatten": lambda m, given: Sequence(
+        "tuple", ((TRUE, _tree_leaves(m, given)), (TRUE, m.scalar()))
+    ),
     "collections.deque": _collect("list"),
     "collections.OrderedDict": _dictionary,
     "collections.defaultdict": lambda m, given: Mapping(born=m.live, factory=given.argument(0)),

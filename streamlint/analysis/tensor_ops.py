@@ -218,6 +218,8 @@ def call_metadata(m: Machine, name: str, call: Call) -> Value:
 
 def call_create(m: Machine, name: str, call: Call) -> Value:
     """Factories. Those like `zeros_like` read only metadata."""
+    if (output := call.kwargs.get("out", NONE)) is not NONE:
+        return in_place(m, output, [], call.site)
     place = Place.UNKNOWN if call.spread else Place.HOST
     if name in tensors.LIKE_CREATORS and call.args:
         mark_tensor(m, call.args[0])

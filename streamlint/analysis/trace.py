@@ -12,6 +12,7 @@ from streamlint.analysis.regions import Region
 
 if TYPE_CHECKING:
     from streamlint.analysis.frames import Site, Spelling
+    from streamlint.analysis.values import Function
 
 
 class LaneKind(Enum):
@@ -205,6 +206,16 @@ class Release(Event):
 class Reallocation(Event):
     storage: Storage
     origin: Origin
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Skip(Event):
+    """The end of a call to a project function that was not followed."""
+
+    function: Function
+    started: int
+    lanes: Lanes
+    result: Storage | None
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -205,6 +205,27 @@ def call_register_hook(m: Machine, tensor: Symbol, name: str, call: Call) -> Val
     return m.scalar()
 
 
+def call_register_forward_hook(m: Machine, module: Symbol, name: str, call: Call) -> Value:
+    known = next((callback for callback in m.callbacks if callback.module is module), None)
+    if known is not None and name == training.FORWARD_HOOKS[1] and known.after_forward is None:
+        known.after_forward = call.args[0]
+    elif name == training.FORWARD_HOOKS[0] and not m.muted and len(m.callbacks) < 12:
+        m.callbacks.append(callbacks.Callback(call.args[0], call.site, module=module))
+    else:
+        callbacks.register_given(m, call)
+    return m.scalar()
+
+
+def run_hooked_forward(m: Machine, callback: callbacks.Callback, call: Call) -> None:
+    """Between its two hooks, a module reads the weights that they deal with."""
+    module = call.args[0]
+    calls.invoke(m, callback.callee, call)
+    if isinstance(module, Symbol) and callback.after_forward is not None and m.live:
+        weights = [part for part in module.cells.values() if tensor_ops.is_known_tensor(part)]
+        output = tensor_ops.compute(m, weights, callback.site)
+        calls.invoke(m, callback.after_forward, Call(call.site, [*call.args, output], call.kwargs))
+
+
 def call_saved_tensor_hooks(m: Machine, name: str, call: Call) -> Value:
     pack, unpack = call.argument(0, "pack_hook"), call.argument(1, "unpack_hook")
     if pack is not None and unpack is not None and not m.muted:

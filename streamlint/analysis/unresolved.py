@@ -6,9 +6,9 @@ from collections.abc import Hashable
 
 from streamlint.analysis import accesses, callbacks, calls, stdlib, stream_ops, suspension, tensor_ops
 from streamlint.analysis.machine import Machine
-from streamlint.analysis.trace import ANY, HOST, Birth, Place, Storage, Via
+from streamlint.analysis.trace import ANY, HOST, Birth, Place, Skip, Storage, Via
 from streamlint.analysis.values import Call, Const, Function, Role, Suspended, Symbol, Value
-from streamlint.models import python, streams, tensors
+from streamlint.models import python, streams, tensors, training
 
 
 def call(m: Machine, callee: Symbol | None, receiver: Symbol | None, name: str, given: Call) -> Value:
@@ -24,17 +24,20 @@ def call_library(m: Machine, dotted: str, given: Call) -> Value:
 
 def skip(m: Machine, function: Function, given: Call) -> Value:
     """A project function that is not followed."""
-    m.has_skipped = True
+    started = m.tick()
     receiver = given.args[0] if function.owner and given.args and isinstance(given.args[0], Symbol) else None
     if receiver is not None and (receiver.role is Role.OBJECT or receiver.cls):
         given = Call(given.site, given.args[1:], given.kwargs, given.spread)
-    may_order = m.program.may_order(function.module, function.node) or function.node in m.program.relevant
-    return _run(m, (function.qualified_name,), receiver, function.name, given, may_order=may_order)
+    may_order = m.program.may_wait(function.module, function.node) or function.node in m.program.relevant
+    result = _run(m, (function.qualified_name,), receiver, function.name, given, may_order=may_order)
+    if function.enclosing is None:
+        m.emit(Skip(m.tick(), m.live, given.site, m.turn, function, started, m.current_lanes(), result.storage))
+    return result
 
 
 def _run(
     m: Machine, path: tuple[Hashable, ...], receiver: Symbol | None, name: str, given: Call, *, may_order: bool
-) -> Value:
+) -> Symbol:
     site = given.site
     if may_order or streams.MAY_ORDER.search(name):
         m.doubt_everything(site)
@@ -50,6 +53,7 @@ def _run(
         operands.append(receiver)
     outputs = {id(value) for keyword, value in given.kwargs.items() if keyword in tensors.OUTPUT_KEYWORDS}
     sources: list[Storage] = []
+    runs_model = m.block is not None and not is_transfer and bool(training.LIKE_A_MODEL.search(name))
     for guard, symbol in stdlib.leaves(m, operands):
         if symbol.role is Role.OBJECT and may_keep:
             calls.let_escape(m, symbol)
@@ -57,7 +61,10 @@ def _run(
             continue
         storage = m.storage_of(symbol)
         storage.is_persistent |= may_keep
-        if is_transfer and storage.place is not Place.DEVICE:
+        # What a model is called with in a stream block is, or holds, tensors.
+        storage.is_tested_as_tensor |= runs_model and symbol in given.args[:1] + given.spread[:1]
+        words = f"{storage.name} {symbol.spelling.text.rpartition('.')[2] if symbol.spelling else ''}".split()
+        if is_transfer and storage.place is not Place.DEVICE and not any(map(tensors.LIKE_DEVICE_DATA.search, words)):
             storage.may_be_host = True
         elif storage.place is Place.HOST:
             if symbol.detail is Place.HOST:

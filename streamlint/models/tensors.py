@@ -134,10 +134,12 @@ OUTPUT_KEYWORDS = words("out output output_tensor")
 
 # Names are only hints, used where the code says nothing else.
 LIKE_HOST_DATA = re.compile(r"(^|_)(cpu|host|pinned|pin|np|numpy)(_|$)")
-LIKE_A_TENSOR = re.compile(r"(^|_)(tensors?|grads?|hidden_states?|logits|activations?)$|^grad_")
+LIKE_DEVICE_DATA = re.compile(r"(^|_)(device|gpu|cuda)(_|$)")
+LIKE_A_LOADER = re.compile(r"loader|iter|source|dataset|generator")
+LIKE_A_TENSOR = re.compile(r"(^|_)(tensor|grad|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$")
 LIKE_INDICES = re.compile(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice", re.IGNORECASE)
 LIKE_A_DTYPE = re.compile(r"dtype|precision", re.IGNORECASE)
-LIKE_A_TRANSFER = re.compile(r"to_(dev|cuda|gpu|cpu|host)|move|load|fetch|h2d|pin|transfer|send_to", re.IGNORECASE)
+LIKE_A_TRANSFER = re.compile(r"to_(dev|cuda|gpu)|move|load|fetch|h2d|pin|transfer|send_to", re.IGNORECASE)
 LIKE_A_WEIGHT = re.compile(r"(^|_)(weight|bias|param(eter)?s?|cache|table|pool)$")
 LIKE_STATE = re.compile(
     r"weight|bias|scale|cache|table|config|param|(?<!hidden_)state|handle|module|model|layer|pool|ctx|buf"

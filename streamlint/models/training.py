@@ -18,6 +18,7 @@ PARAMETER_LISTS = words("parameters buffers")
 NAMED_PARAMETER_LISTS = words("named_parameters named_buffers")
 REGISTER_ATTRIBUTE = words("register_buffer register_parameter add_module register_module")
 GRADIENT_HOOKS = words("register_hook register_post_accumulate_grad_hook")
+FORWARD_HOOKS = ("register_forward_pre_hook", "register_forward_hook")
 FORWARD = "forward"
 BACKWARD = "backward"
 APPLY = "apply"
@@ -26,6 +27,9 @@ SAVE_FOR_BACKWARD = "save_for_backward"
 SAVED_TENSORS = "saved_tensors"
 # Autograd really passes both values of these, so a wait under one of them is no doubt.
 TWO_VALUED_ATTRIBUTES = words("needs_input_grad")
+LIKE_A_MODEL = re.compile(
+    r"(^|_)(model|module|net|layer|forward|fn|func|encoder?|decoder?|\w*norm|proj|experts?|mlp|attn)$"
+)
 LIKE_AFTER_BACKWARD = re.compile(r"grad|backward|reduc|step", re.IGNORECASE)
 LIKE_AN_OPTIMIZER = re.compile(r"(^|_)opt(im(izer|iser)?)?$")
 
