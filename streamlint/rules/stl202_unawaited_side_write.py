@@ -22,6 +22,7 @@ caller is left an event or another method to wait with.
 from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
+from streamlint.analysis.trace import LaneKind
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
 
@@ -34,4 +35,6 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
         message = f"{races.name_of(race, words)} may be {verb} before {words.stream(race.first.lane)} writes it"
         blocking = next(filter(race.second.site.text.endswith, _BLOCKING_CALLS), None)
         note = f"`{blocking}` waits only for the current stream" if blocking else ""
+        if race.second.lane.kind is LaneKind.DEFAULT and race.first.lane.kind is LaneKind.ENTRY:
+            note = "the caller need not be on the default stream, where every new thread starts"
         yield races.diagnostic(findings, race, words, "STL202", message, note=note)

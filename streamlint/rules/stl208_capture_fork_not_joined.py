@@ -44,8 +44,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _fix(findings: Findings, hazard: StateHazard) -> Fix:
     advice, end = "join it before the capture ends", hazard.detail
-    name = hazard.lane.name if hazard.lane else ""
-    fallback = Fix(advice, f"{spelling.CURRENT_STREAM}.wait_stream({name or 'stream'})")
+    fallback = Fix(advice, f"{spelling.CURRENT_STREAM}.wait_stream({spelling.guess(hazard.lane)})")
     if end is None or end.module is not findings.module:
         return fallback
     block = end.statement if isinstance(end.statement, ir.With) else None

@@ -30,6 +30,7 @@ from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Reuse
 from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.frontend import ir
 from streamlint.rules.shared import edits, operands, reuses, spelling, syntax, waits
 from streamlint.rules.shared.wording import Words
 
@@ -45,10 +46,25 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 def _fix(findings: Findings, reuse: Reuse, words: Words) -> Fix:
     use = reuse.use
     advice = f"tell the allocator that {words.stream(use.lane)} uses it"
-    stream = use.lane.name if use.lane.is_side else ""
-    example = f"{words.tensor_text(use) or 'tensor'}.record_stream({stream or spelling.CURRENT_STREAM})"
+    example = f"{words.tensor_text(use) or 'tensor'}.record_stream({spelling.guess(use.lane)})"
     fallback = Fix(f"{advice}, or keep the tensor until that use is over", example)
-    return waits.inserted(f"{advice},", _recordings(findings, reuse)) or fallback
+    for site, lines in _recordings(findings, reuse):
+        places = _same_yields(site) if site is use.storage.handover else [site]
+        if change := edits.together(*(edits.insert_before(place, lines) for place in places)):
+            where = f"line {syntax.first_line(site)}" if len(places) == 1 else "each `yield`"
+            return Fix(f"{advice}, before {where}", lines, change)
+    return fallback
+
+
+def _same_yields(handover: Site) -> list[Site]:
+    """A prefetcher hands over its last batch after the loop, with the same need."""
+    levels = syntax.nesting(handover)
+    if not levels or handover.statement is None:
+        return [handover]
+    text = syntax.at(handover, handover.statement).text
+    nodes = (node for statement in levels[0][0] for node in syntax.walk(statement) if isinstance(node, ir.ExprStmt))
+    places = (syntax.at(handover, node) for node in nodes if node.start > handover.node.start)
+    return [handover, *(place for place in places if place.text == text)]
 
 
 def _recordings(findings: Findings, reuse: Reuse) -> Iterator[waits.Insertion]:

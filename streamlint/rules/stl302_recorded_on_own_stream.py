@@ -55,8 +55,7 @@ def _fix(findings: Findings, reuse: Reuse, tensor: str) -> Fix:
         stream = spelling.current_stream(site, lane, reuse.block, None if owner and owner.may_be_none else owner)
     arguments = syntax.arguments(call) if isinstance(call, ir.Call) else []
     if stream is None or stream.may_be_none or site.module is not findings.module or len(arguments) != 1:
-        name = lane.name if lane.is_side else ""
-        return Fix(advice, f"{tensor}.record_stream({name or spelling.CURRENT_STREAM})")
+        return Fix(advice, f"{tensor}.record_stream({spelling.guess(lane)})")
     return Fix(advice, f"{tensor}.record_stream({stream.text})", edits.replace_node(site, arguments[0], stream.text))
 
 

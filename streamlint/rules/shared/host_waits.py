@@ -27,8 +27,7 @@ def missing_wait(findings: Findings, race: Race) -> Fix:
         fix = build(findings, race)
         if fix is not None and fix.edits:
             return fix
-    name = race.first.lane.name if race.first.lane.is_side else ""
-    fallback = Fix(f"{_ADVICE} before the host gets here", f"{name or spelling.CURRENT_STREAM}.synchronize()")
+    fallback = Fix(f"{_ADVICE} before the host gets here", f"{spelling.guess(race.first.lane)}.synchronize()")
     return waits.inserted(_ADVICE, _stream_synchronisations(findings, race)) or fallback
 
 
@@ -201,7 +200,7 @@ def _stream_synchronisations(findings: Findings, race: Race) -> Iterator[waits.I
     first, block = race.first, race.second.block
     places = [site for site in race.second.site.outward() if site.module is findings.module]
     # In the function that launches the copy, the wait costs the helper's other callers nothing.
-    if (ends := _shared_function(findings, race)) and syntax.side_by_side(*ends):
+    if (ends := _shared_function(findings, race)) and ends[0] is first.site and syntax.side_by_side(*ends):
         places.insert(0, ends[1])
     for place in places:
         site = _above_loops(race, place)

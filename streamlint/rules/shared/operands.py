@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from streamlint.analysis.frames import Frame, Site
-from streamlint.analysis.trace import Access, Storage
+from streamlint.analysis.trace import Access, Storage, Via
 from streamlint.analysis.values import Choice, Mapping, Sequence, Symbol, Value
 from streamlint.frontend import ir
 from streamlint.rules.shared import syntax
@@ -41,10 +41,28 @@ def spelled(access: Access) -> Site | None:
     spelling, site = access.spelling, access.site
     if spelling is None or spelling.module is not site.module or not syntax.contains(site.node, spelling.node):
         return None
-    node = spelling.node
+    node = _receiver_written(access) or next(
+        # The spelling is the last mention, which may be a mere `x.device`.
+        (part for part in syntax.walk(site.node) if _is_alike(site, part, spelling.node)),
+        spelling.node,
+    )
     while isinstance(node, ir.Attr) and node.name in _WHOLE_VIEWS and not _is_instance(site, node.value):
         node = node.value
     return syntax.at(site, node)
+
+
+def _is_alike(site: Site, node: ir.Node, other: ir.Node) -> bool:
+    return type(node) is type(other) and syntax.at(site, node).text == syntax.at(site, other).text
+
+
+def _receiver_written(access: Access) -> ir.Node | None:
+    """The `x` of `x.add_(y)`, where `y` may be the same memory."""
+    found = syntax.method_call(access.site.node)
+    if found is None or not access.writes or access.via not in (Via.OPERATION, Via.TRANSFER):
+        return None
+    receiver, name = found[1].value, found[1].name
+    is_tensor = _holds(_value_of(access.site.frame, receiver), access.storage)
+    return receiver if name.endswith("_") and is_tensor else None
 
 
 def _is_instance(site: Site, node: ir.Expr) -> bool:

@@ -81,7 +81,7 @@ def diagnostic(
         code,
         message,
         findings.module.source.path,
-        (focus if primary else wording.narrowed(focus, second)).span,
+        wording.reported_span(focus, focus if primary else wording.narrowed(focus, second)),
         label=label,
         related=tuple(dict.fromkeys(_related(race, words))),
         notes=tuple(notes),

@@ -35,7 +35,7 @@ def diagnostic(
         code,
         message,
         findings.module.source.path,
-        (wording.narrowed(focus, use) if leads_to_use else focus).span,
+        wording.reported_span(focus, wording.narrowed(focus, use) if leads_to_use else focus),
         label=primary or (words.action(use) if is_use else f"used on {words.stream(use.lane)} from here"),
         related=tuple(dict.fromkeys(_related(reuse, words))),
         notes=(
@@ -60,8 +60,9 @@ def _related(reuse: Reuse, words: Words) -> Iterator[Label]:
         verb = "belongs to" if allocation.birth is Birth.GIVEN else "allocated on"
         made = operands.result(allocation.site) or allocation.site
         yield wording.label(made, f"{verb} {words.stream(reuse.owner)}", "producer")
-    if words.focus.position != use.site.position:
-        yield wording.label(wording.narrowed(use.site, use), words.action(use), "consumer")
+    used = wording.narrowed(use.site, use)
+    if words.focus.position not in (use.site.position, used.position):
+        yield wording.label(used, words.action(use), "consumer")
     if release.by_caller:
         yield wording.label(release.site, "the caller may drop it after this")
     else:

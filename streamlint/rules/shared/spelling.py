@@ -10,7 +10,7 @@ from streamlint.analysis import naming
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Hazard
 from streamlint.analysis.naming import Expression
-from streamlint.analysis.trace import Lane, StreamBlock
+from streamlint.analysis.trace import Lane, LaneKind, StreamBlock
 from streamlint.analysis.values import Symbol
 from streamlint.frontend import ir
 from streamlint.rules.shared import syntax
@@ -61,6 +61,13 @@ def _stream(hazard: Hazard, site: Site, lane: Lane, block: StreamBlock | None) -
     if found is None and lane.is_guess and lane.entered:
         return spell(hazard, site, lambda symbol: symbol.lane is lane and not re.search("ctx|context", symbol.name))
     return found
+
+
+def guess(lane: Lane | None) -> str:
+    """For advice, where no place is known at which the stream has a name."""
+    if lane is None or lane.is_side:
+        return lane.name if lane and lane.name else "stream"
+    return f"{DEFAULT_MODULE}.default_stream()" if lane.kind is LaneKind.DEFAULT else CURRENT_STREAM
 
 
 def _switch_call(site: Site) -> tuple[ir.Call, ir.Attr] | None:

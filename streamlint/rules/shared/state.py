@@ -46,7 +46,7 @@ def diagnostic(
         code,
         message,
         findings.module.source.path,
-        shown.span if shown.span.line == site.span.line else site.span,
+        wording.reported_span(site, shown),
         label=primary,
         related=tuple(wording.label(place, text) for place, text in related if place is not None),
         notes=(note,) if note else (),

@@ -56,6 +56,11 @@ def is_simple(statement: ir.Stmt | None) -> bool:
     return isinstance(statement, _SIMPLE_STATEMENTS)
 
 
+def can_jump_out(statement: ir.Stmt) -> bool:
+    jumps = (node for node in walk(statement) if isinstance(node, (ir.Return, ir.Jump)))
+    return any(isinstance(node, ir.Return) or node.kind != "pass" for node in jumps)
+
+
 def method_call(node: ir.Node | None) -> tuple[ir.Call, ir.Attr] | None:
     """`a.b(...)`, as an expression or as a whole statement."""
     call = node.value if isinstance(node, ir.ExprStmt) else node

@@ -28,8 +28,11 @@ def waits_between(trace: Trace, first: Access, waiter: Lane, end: int) -> list[W
     """The waits from `first` up to the index `end` that involve its lane or `waiter`."""
     found = []
     for wait, covered in _waits(trace, (first.lane, waiter), first.index, end):
-        if wait.awaited is first.lane and wait.waiter in (waiter, HOST):
+        if wait.awaited is first.lane and wait.waiter in (waiter, HOST) and _ORDERING_CALL.search(wait.site.text):
             wait = wait._replace(flaw="not on this path" if covered > first.index else "recorded too early")
+        elif wait.awaited is first.lane and wait.waiter is HOST:
+            # A blocking operation on another path, which nobody wrote as a wait.
+            continue
         found.append(wait)
     return found
 

@@ -10,6 +10,7 @@ from streamlint.analysis.hazards import Race
 from streamlint.analysis.trace import Access, LaneKind
 from streamlint.analysis.values import Role, Symbol
 from streamlint.diagnostics import Fix
+from streamlint.frontend import ir
 from streamlint.rules.shared import edits, spelling, syntax
 from streamlint.rules.shared.wording import Words
 
@@ -43,7 +44,45 @@ def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
         )
         return inserted(advice, _collective_waits(findings, race)) or fallback
     advice = f"make {words.stream(second.lane)} wait for {words.stream(first.lane)}"
-    return inserted(advice, _stream_waits(findings, race)) or _advice(findings, race, advice)
+    late = inserted(advice, _stream_waits(findings, race))
+    if late is not None and not _reaches_into_object(race, words.focus):
+        return late
+    return _join_after_block(findings, race, advice) or late or _advice(findings, race, advice)
+
+
+def _reaches_into_object(race: Race, site: Site) -> bool:
+    """Whether the stream is another object's own, which had better join it for all of its callers."""
+    found = spelling.stream(race, site, race.first.lane)
+    owner, dot, _ = found.text.partition(".") if found else ("", "", "")
+    return bool(dot) and owner != syntax.instance_name(site)
+
+
+def _join_after_block(findings: Findings, race: Race, advice: str) -> Fix | None:
+    """Not in a pipeline that launches the next item before this one is used: the wait would cover that too."""
+    first, second, block = race.first, race.second, race.first.block
+    if block is None or not any(lane is second.lane for _, lane in block.outer) or _is_launched_again(race):
+        return None
+    for site in block.site.outward():
+        later = second.site.seen_from(site)
+        if not isinstance(site.statement, ir.With) or site.module is not findings.module or not site.statement.end:
+            continue
+        if later is not None and later.frame is site.frame and syntax.contains(site.statement, later.node):
+            return None
+        if syntax.can_jump_out(site.statement) or not (awaited := spelling.stream(race, site, first.lane, block)):
+            continue
+        if waiter := spelling.current_stream(site, second.lane, block, awaited):
+            lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
+            if change := edits.insert_after(site, lines):
+                return Fix(f"{advice} after the stream block at line {syntax.first_line(site)}", lines, change)
+    return None
+
+
+def _is_launched_again(race: Race) -> bool:
+    first = race.first
+    between = (event for event in race.entry.trace.events if first.index < event.index < race.second.index)
+    return any(
+        isinstance(event, Access) and event.lane is first.lane and event.block is not first.block for event in between
+    )
 
 
 def _collective_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
@@ -63,6 +102,19 @@ def _stream_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
         beside = None if second.lane.is_side else awaited
         if awaited and (waiter := spelling.current_stream(site, second.lane, first.block, beside)):
             yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
+    yield from _event_waits(findings, race)
+
+
+def _event_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
+    """Where the earlier stream has no name, an event recorded on it may have one."""
+
+    def covers_it(event: Symbol) -> bool:
+        last = event.marks[-1] if event.marks else None
+        return last is not None and last.source is race.first.lane and race.first.index < last.index < race.second.index
+
+    for site in places_for(findings, race.second) if race.first.turn is race.second.turn else ():
+        if event := spelling.spell(race, site, covers_it):
+            yield site, edits.guarded(site, f"{event.text}.wait()", event)
 
 
 def _forks(race: Race) -> Iterator[Insertion]:
@@ -71,11 +123,14 @@ def _forks(race: Race) -> Iterator[Insertion]:
     if block is None or not second.lane.is_side or first.index > block.index:
         return
     is_outer = any(lane is first.lane for _, lane in block.outer)
-    for site in block.site.outward():
+    sites = list(block.site.outward())
+    if _is_in_bare_setter(block.site) and all(site.frame is not block.site.frame for site in second.site.outward()):
+        sites = [*sites[1:2], sites[0], *sites[2:]]
+    for site in sites:
         shared = first.site.seen_from(site)
         if site is not block.site and shared is not None and shared.position == site.position:
             # Both ends lie inside this call, so a wait before it comes too early.
-            return
+            continue
         waiter = spelling.stream(race, site, second.lane, block)
         if is_outer:
             awaited = spelling.current_stream(site, first.lane, block, waiter)
@@ -83,6 +138,15 @@ def _forks(race: Race) -> Iterator[Insertion]:
             awaited = spelling.stream(race, site, first.lane)
         if waiter and awaited:
             yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited)
+
+
+def _is_in_bare_setter(switch: Site) -> bool:
+    """A helper that sets whichever stream it is given also switches back, and a wait there would join the two."""
+    function = switch.frame.function
+    if function is None or function.code.is_generator or isinstance(switch.statement, ir.With):
+        return False
+    names = {node.id for node in syntax.walk(switch.node) if isinstance(node, ir.Name)} - {syntax.instance_name(switch)}
+    return any(parameter.name in names for parameter in function.code.parameters)
 
 
 def _advice(findings: Findings, race: Race, advice: str) -> Fix:
@@ -96,8 +160,9 @@ def _advice(findings: Findings, race: Race, advice: str) -> Fix:
         if awaited and (waiter := spelling.current_stream(site, second.lane, first.block, awaited)):
             lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
             return Fix(f"{advice} after the stream block at {_line_of(findings, site)}", lines)
-    names = [(lane.name or "stream") if lane.is_side else spelling.CURRENT_STREAM for lane in (second.lane, first.lane)]
-    return Fix(f"{advice} between the two", "{}.wait_stream({})".format(*names))
+    line = f"{spelling.guess(second.lane)}.wait_stream({spelling.guess(first.lane)})"
+    is_handed_over = second.lane.kind is LaneKind.DEFAULT and first.lane.kind is LaneKind.ENTRY
+    return Fix(f"{advice} {'before handing the work over' if is_handed_over else 'between the two'}", line)
 
 
 def _line_of(findings: Findings, site: Site) -> str:

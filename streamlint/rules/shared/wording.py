@@ -9,7 +9,7 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Hazard
 from streamlint.analysis.trace import HOST, Access, Birth, Lane, LaneKind, Via
-from streamlint.diagnostics import Label, Role
+from streamlint.diagnostics import Label, Role, Span
 from streamlint.rules.shared import operands, spelling
 
 _MAX_NAME = 48
@@ -35,14 +35,25 @@ def in_file(findings: Findings, site: Site) -> Site:
 
 
 def label(site: Site, message: str, role: Role = "context") -> Label:
-    return Label(site.module.source.path, site.span, message, role)
+    return Label(site.module.source.path, first_line_of(site), message, role)
+
+
+def first_line_of(site: Site) -> Span:
+    """Underlining every line of a long call would bury the label."""
+    source, node = site.module.source, site.node
+    return source.span(node.start, node.start + len(source.text[node.start : node.end].partition("\n")[0].rstrip()))
 
 
 def narrowed(site: Site, access: Access) -> Site:
-    """Just the tensor, where that leaves the place on its line."""
+    """Just the tensor, where the place names it."""
     is_made_here = access.via is Via.BIRTH or (access.writes and access.storage.origin.site == site)
     part = operands.result(site) if is_made_here else operands.operand(access, site)
-    return part if part is not None and part.span.line == site.span.line else site
+    return part or site
+
+
+def reported_span(site: Site, part: Site) -> Span:
+    """The part, unless that would move the finding off the line where its suppression comment goes."""
+    return first_line_of(part if part.span.line == site.span.line else site)
 
 
 class Words:
