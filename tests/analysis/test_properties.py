@@ -190,3 +190,16 @@ def test_a_race_is_found_through_an_import_cycle(tmp_path):
         (package / name).write_text(text)
     found = {name: places(lint(text, package / name)) for name, text in files.items()}
     assert found == {"__init__.py": [], "writer.py": [], "reader.py": [("STL202", 7)]}
+
+
+ONCE_FATAL = {
+    "a stream that was reached by no path": (
+        "def produce(side):\n    with torch.cuda.stream(side):\n"
+        "        with torch.cuda.stream(torch.device()):\n            pass\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("name", ONCE_FATAL)
+def test_what_generated_programs_found_stays_mended(name):
+    assert lint("import torch\n" + ONCE_FATAL[name]) == []
