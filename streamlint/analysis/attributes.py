@@ -35,11 +35,17 @@ def part_of(m: Machine, parent: Symbol, step: Hashable) -> Symbol:
     cell = ("initially", step)
     part = parent.cells.get(cell)
     if not isinstance(part, Symbol):
-        role = Role.SCALAR if parent.role is Role.SCALAR else Role.UNKNOWN
+        is_number = isinstance(step, str) and looks_like_number(step)
+        role = Role.SCALAR if parent.role is Role.SCALAR or is_number else Role.UNKNOWN
         path = (*parent.path[-_MAX_PATH:], step)
         origin = m.standing if parent.origin.birth is Birth.GIVEN and _is_long_lived(path) else parent.origin
         part = parent.cells[cell] = Symbol(m.intern((parent.key, step)), origin, role, path, parent=parent)
     return part
+
+
+def looks_like_number(name: str) -> bool:
+    """Bookkeeping that is known to be no tensor stays out of the trace, and its conditions stay simple."""
+    return bool(tensors.LIKE_A_NUMBER.search(name)) and not streams.LIKE_A_STREAM.search(name)
 
 
 def _is_long_lived(path: tuple[Hashable, ...]) -> bool:

@@ -16,6 +16,7 @@ from streamlint.analysis import (
     statements,
     stdlib,
     switches,
+    tensor_ops,
     training_ops,
     unresolved,
 )
@@ -44,7 +45,7 @@ from streamlint.analysis.values import (
 )
 from streamlint.frontend import ir
 from streamlint.frontend.source import SourceError
-from streamlint.models import foreign, lookup, python, streams, training
+from streamlint.models import foreign, lookup, python, streams, tensors, training
 
 GRID = "[grid]"
 """The keyword under which `kernel[grid](...)` passes its grid."""
@@ -52,6 +53,9 @@ MAX_DEPTH = 14
 MAX_THOROUGH_DEPTH = 3
 MAX_HOT_DEPTH = 4
 MAX_RECURSION = 3
+# Past its budget, a call still follows the linted file's own stream code, for this much more.
+SPARE_STEPS = 400
+SPARE_EFFORT = 12_000
 _SMALL_FUNCTION = 260
 
 
@@ -89,6 +93,10 @@ def _call_symbol(m: Machine, callee: Symbol, call: Call) -> Value:
 
 def invoke_method(m: Machine, receiver: Value, name: str, call: Call) -> Value:
     if isinstance(receiver, Choice):
+        if name in tensors.COMPUTE and all(
+            tensor_ops.is_known_tensor(option) and not getattr(option, "library", "") for _, option in receiver.options
+        ):
+            return tensor_ops.call_compute(m, name, call.prepend(receiver))
         return m.each(receiver, lambda option: NONE if option is NONE else invoke_method(m, option, name, call))
     if isinstance(receiver, Sequence):
         return containers.call_sequence(m, receiver, name, call)
@@ -207,6 +215,12 @@ def is_worth_following(m: Machine, function: Function, call: Call) -> bool:
         return True
     size = len(program.code_text(module, node))
     if m.is_over_budget:
+        if (
+            node in program.relevant
+            and m.steps < m.step_limit + SPARE_STEPS
+            and m.logic.effort < m.effort_limit + SPARE_EFFORT
+        ):
+            return True
         return size < _SMALL_FUNCTION and program.may_order(module, node) and m.steps < m.step_limit + 200
     if isinstance(node, ir.Lambda) or function.enclosing is not None or node in program.relevant:
         return True

@@ -34,7 +34,9 @@ def _launch(m: Machine, written: list[Value], read: list[Value], is_async: Guard
         m.order(m.collectives, lane, site, logic.without(guard, is_async), doubt=True)
     if logic.both(m.live, is_async) == FALSE:
         return NONE
-    for guard, symbol, writes in operands:
+    # Code that merely passes a flag on is mostly never called with it set.
+    is_certain = not logic.without(m.live, is_async) or m.program.is_small
+    for guard, symbol, writes in operands if is_certain else ():
         accesses.on_lane(m, m.collectives, logic.both(guard, is_async), symbol, site, writes=writes, via=Via.COLLECTIVE)
     work = m.unknown(Role.WORK, exists=True)
     stream_ops.record(m, work, [(m.live, m.collectives)], site)

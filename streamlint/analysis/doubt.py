@@ -132,6 +132,53 @@ class Doubt:
         names = names - {"stream"} or names
         return any(name != turn.name and (lane is None or names & words) for name, words in self.waiting_functions)
 
+    def joins(self, turn: Turn, lane: Lane) -> bool:
+        return (turn, lane) in self._joins
+
+    def lacks_fork(self, access: Access) -> bool:
+        """Whether a side stream starts work with no wait at all, though starting it is this code's job."""
+        lane, turn = access.lane, access.turn
+        if any(
+            edge.target is lane and edge.index < access.index and edge.source is not lane for edge in self._waits[turn]
+        ):
+            return self.trace.is_small
+        if self.joins(turn, lane):
+            return True
+        is_own = lane.kind is LaneKind.CREATED or lane.path[:1] == ("self",)
+        return self.trace.is_small or (is_own and not lane.is_guess and label(lane) not in self.trace.forked_in_text)
+
+    def forks_too_early(self, first: Access, second: Access) -> bool:
+        """Whether one function forks, then computes, then uses the result on the side stream."""
+        frame = first.site.frame
+        is_direct = second.block is not None and second.block.site.frame is frame and first.storage.container is None
+        return self.trace.is_small or (is_direct and first.storage.is_tensor and self.joins(second.turn, second.lane))
+
+    def lacks_join(self, first: Access, second: Access) -> bool:
+        """Whether a stream is forked for some work, and its result used with no wait for it since."""
+        waits = self._waits[first.turn] + (self._waits[second.turn] if second.turn is not first.turn else [])
+        is_joined = any(edge.source is first.lane and first.index < edge.index < second.index for edge in waits)
+        return self.trace.is_small or (not is_joined and (first.turn, first.lane) in self._forks)
+
+    def tries_to_order(self, first: Access, second: Access) -> bool:
+        """Whether either of two calls has a wait between their accesses, on whatever path: the state they share is
+        too coarse to rule it out."""
+        waits = self._waits[first.turn] + self._waits[second.turn]
+        return not self.trace.is_small and any(
+            first.index < edge.index < second.index and edge.target in (second.lane, HOST) for edge in waits
+        )
+
+    def knows_protocol(self, first: Turn, second: Turn) -> bool:
+        """Whether a caller can be expected to make the two calls with nothing in between."""
+        return self.trace.is_small or {first.name, second.name} <= python.PROTOCOL_METHODS | {"__init__"}
+
+    @cached_property
+    def _waits(self) -> dict[Turn, list[Edge]]:
+        found = defaultdict(list)
+        for event in self.trace.events:
+            if isinstance(event, Edge) and (not event.is_doubt or event.source.kind is LaneKind.PAST):
+                found[event.turn].append(event)
+        return found
+
     def is_idle_option(self, lane: Lane, turn: Turn) -> bool:
         """An optional stream argument that nothing waits for, or on, is meant to be the current stream."""
         return lane.is_optional and (turn, lane) not in self._forks and (turn, lane) not in self._joins

@@ -113,6 +113,11 @@ def promised_lanes(m: Machine, result: Value) -> set[Lane]:
             seen.add(id(holder))
             if isinstance(holder, Symbol) and holder.marks:
                 lanes.update(mark.source for mark in holder.marks if mark.turn is m.turn)
+            elif (
+                isinstance(holder, Symbol) and holder.lane and "self" not in m.root.variables and not m.program.is_small
+            ):
+                # Any other module can join a global stream.
+                lanes.update([holder.lane] if not holder.lane.is_argument else [])
             pending.extend(_referents(m, holder, m.live))
     return lanes
 

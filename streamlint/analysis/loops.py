@@ -179,7 +179,7 @@ class _Loop:
         m.live = m.continuing(before, logic.either(m.live, skipped))
 
     def has_seen_enough(self, is_made_up: bool) -> bool:
-        if self.iterations and self.m.is_over_budget:
+        if self.iterations and self.m.is_over_budget and (self.frame.on_yield is None or len(self.frame.loops) > 0):
             return True
         if is_made_up and self.iterations:
             return not self.mattered or (

@@ -67,7 +67,7 @@ class Machine:
         self.logic = Logic()
         self.live: Guard = TRUE
         """The paths that reach the statement being run."""
-        self.trace = Trace()
+        self.trace = Trace(program.is_small, program.forked_streams)
         self.turn = Turn("", 0, TRUE)
         self.clock = 0
         self.steps = 0
@@ -260,10 +260,12 @@ class Machine:
         return self.choose(results)
 
     def continuing(self, before: Guard, after: Guard) -> Guard:
-        """The paths that go on after some have left, kept simple."""
+        """The paths that go on after some have left, kept simple even if that lets some of those go on too."""
         if after in (before, FALSE) or self.logic.size(after) < min(self.logic.size(before) + MAX_GROWTH, MAX_SIZE):
             return after
-        return self.logic.both(before, self.logic.fresh())
+        return (
+            before if self.logic.size(before) > MAX_SIZE - MAX_GROWTH else self.logic.both(before, self.logic.fresh())
+        )
 
     def store(self, cells: Cells, key: Hashable, value: Value, base: Guard, absent: Value | None = None) -> None:
         """Sets a cell on the live paths. `base` is where the cell's owner exists."""

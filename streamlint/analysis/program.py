@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from streamlint.frontend.project import Module, Project
     from streamlint.options import AnalysisOptions
 
-SMALL_FILE = 12_000
+SMALL_FILE = 7_000
 """A file shorter than this, in characters, is cheap enough to run whole."""
 _WORD = re.compile(r"[^\W\d]\w*")
 _DOCSTRING_OR_COMMENT = re.compile(
@@ -23,6 +23,7 @@ _DOCSTRING_OR_COMMENT = re.compile(
 _ORDERING = re.compile(
     r"_stream\b|\.stream\b|Stream\b|stream_c|non_blocking|async_op|Event\(|_event\(|synchronize|\.wait\(|pin_memory|\.record\(|_streams?\b"
 )
+_FORKED = re.compile(r"(\w+)\.wait_(?:stream|event)\(|\.wait\((?:\w+[.=])*(\w+)\)")
 _WAITING = re.compile(r"wait|synchronize|record|query")
 _SWITCHING = re.compile(
     r"set_stream\b|setStream|StreamContext\(|(?<!def )\bstream\s*\(|partial\([\w.]+\.stream\b"
@@ -105,6 +106,11 @@ class Program:
             or ("pin_memory" in text and "copy_" in text)
             or any(name in text for name in self._pinned_names)
         )
+
+    @cached_property
+    def forked_streams(self) -> frozenset[str]:
+        lines = (line for line in self.module.source.text.split("\n") if ".wait" in line)
+        return frozenset(name for line in lines for match in _FORKED.findall(line) for name in match if name)
 
     @cached_property
     def _entered_variable(self) -> re.Pattern[str] | None:

@@ -116,7 +116,9 @@ class RaceFinder:
         if any(self.doubt.is_idle_option(access.lane, access.turn) for access in (first, second)):
             return False
         if first.lane.kind is LaneKind.COLLECTIVE:
-            is_next_step = first.turn is not second.turn and first.turn.name == second.turn.name
+            launcher, user = first.site.frame, second.site.frame
+            is_next_step = launcher is not user and launcher.function is user.function
+            is_next_step |= first.turn is not second.turn and first.turn.name == second.turn.name
             return second.via not in (Via.COLLECTIVE, Via.CALLER) and not is_next_step
         if first.via is Via.UNRESOLVED_CALL:
             # Kernels that share an output write different parts of it, and a call on old data may run on the host.
@@ -152,11 +154,34 @@ class RaceFinder:
         )
 
     def _is_credible(self, first: Access, second: Access, is_presumed: bool) -> bool:
-        storage = first.storage
-        if not is_tensor(storage):
+        """Plain operations on both ends speak for themselves. With less, a fork or a join has to be missing whole."""
+        storage, doubt = first.storage, self.doubt
+        is_result = first.via is Via.BIRTH and storage.origin.birth is Birth.RETURNED
+        if not is_tensor(storage) or (is_result and storage.is_attribute and first.lane is self.ordering.entry):
             return False
-        is_looked_up = first.via is Via.BIRTH and is_presumed and storage.origin.birth is Birth.RETURNED
-        return not (is_looked_up and first.lane.is_side)
+        if first.turn is not second.turn and doubt.tries_to_order(first, second):
+            return False
+        if first.turn is not second.turn and not is_presumed and not doubt.knows_protocol(first.turn, second.turn):
+            return False
+        if is_presumed:
+            return (
+                not first.lane.is_side
+                and second.lane.is_side
+                and doubt.lacks_fork(second)
+                or not second.lane.is_side
+                and not first.lane.is_side
+            )
+        if not is_result and Via.UNRESOLVED_CALL not in (first.via, second.via):
+            return True
+        if first.lane.is_side and first.writes:
+            return doubt.lacks_join(first, second)
+        if second.lane.is_side and first.writes:
+            return (
+                doubt.lacks_fork(second)
+                or (not is_result and first.via is not Via.UNRESOLVED_CALL)
+                or doubt.forks_too_early(first, second)
+            )
+        return first.site.module is second.site.module and second.via is not Via.UNRESOLVED_CALL
 
     def _race_with_unseen_writer(self, access: Access) -> Race | None:
         """Long-lived data is usually at rest. It is not if the author tried to wait for it, or records it."""
@@ -178,7 +203,7 @@ class RaceFinder:
             return None
         race = self._explained(Race(first, access), access.guard)
         is_reported = race.futility is not None or (
-            is_lent and not self.doubt.caller_may_order(first.lane, access.lane, turn)
+            is_lent and self.doubt.lacks_fork(access) and self.doubt.joins(turn, access.lane)
         )
         return race if is_reported else None
 

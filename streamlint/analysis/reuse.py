@@ -86,7 +86,17 @@ class ReuseFinder:
 
     def _check(self, release: Release, allocation: Origin) -> Reuse | None:
         logic, ordering = self.logic, self.ordering
-        if allocation.birth is Birth.RETURNED and not is_computed(allocation):
+        storage = release.storage
+        if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
+            return None
+        if (
+            allocation.birth is Birth.GIVEN
+            and storage.is_gradient
+            and storage.container
+            and storage.container.is_persistent
+            and storage.container.name == "parameters"
+        ):
+            # The gradients of a whole module are often views of one bucket.
             return None
         uses = [use for use in self.uses[release.storage] if allocation.index < use.index < release.index]
         for guard, owner in allocation.lanes:
@@ -147,6 +157,12 @@ class ReuseFinder:
             and use.storage.origin.birth is Birth.GIVEN
             and (use.lane.is_argument or self.doubt.is_joined_in_text(None, use.turn))
         ):
+            return False
+        if release.by_caller and use.lane.is_side and use.storage.origin.birth is not Birth.GIVEN:
+            return False
+        if use.turn is not turn and not self.doubt.knows_protocol(use.turn, turn) and use.turn.name != turn.name:
+            return False
+        if use.via is Via.CALLER and owner.is_guess:
             return False
         if use.via is Via.CALLER and not self.doubt.caller_expects_result(owner, use):
             return False

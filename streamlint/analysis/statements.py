@@ -22,7 +22,7 @@ from streamlint.analysis.frames import Spelling
 from streamlint.analysis.logic import FALSE, TRUE, Guard
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import Birth
-from streamlint.analysis.values import NONE, Class, Function, Role, Sequence, Symbol, Value
+from streamlint.analysis.values import NONE, Choice, Class, Function, Role, Sequence, Symbol, Value
 from streamlint.frontend import ir
 from streamlint.models import tensors
 
@@ -62,6 +62,8 @@ def run_binding(m: Machine, statement: ir.Stmt, name: str) -> None:
 
 def assign(m: Machine, target: ir.Expr, value: Value) -> None:
     if isinstance(target, ir.Name):
+        if attributes.looks_like_number(target.id) and _is_unknown(value):
+            value = m.scalar(m.key_of(value))
         if isinstance(value, Symbol):
             if value.role is Role.STREAM and value.lane and value.lane.is_side and not value.lane.name:
                 value.lane.name = target.id
@@ -81,6 +83,17 @@ def assign(m: Machine, target: ir.Expr, value: Value) -> None:
             target.items, items.unpack(m, value, len(target.items), star, m.site(target)), strict=True
         ):
             assign(m, item.value if isinstance(item, ir.Starred) else item, part)
+
+
+def _is_unknown(value: Value) -> bool:
+    if isinstance(value, Choice):
+        return all(_is_unknown(option) for _, option in value.options)
+    return (
+        isinstance(value, Symbol)
+        and value.role is Role.UNKNOWN
+        and not value.exists
+        and not tensor_ops.is_known_tensor(value)
+    )
 
 
 def assign_name(m: Machine, name: str, value: Value) -> None:

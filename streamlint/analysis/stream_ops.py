@@ -8,7 +8,7 @@ from streamlint.analysis import attributes, conditions, devices, lifetimes, stdl
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.machine import Machine
-from streamlint.analysis.trace import ANY, HOST, PAST, Birth, EmptyWait, Lane, LaneKind, Lanes, Protect
+from streamlint.analysis.trace import ANY, HOST, PAST, Birth, EmptyWait, Lane, LaneKind, Lanes, Place, Protect
 from streamlint.analysis.values import NONE, Call, Role, Symbol, Value
 from streamlint.models import streams
 
@@ -208,6 +208,8 @@ def call_record_stream(m: Machine, name: str, call: Call) -> Value:
         if symbol.role is Role.UNKNOWN:
             storage = m.storage_of(symbol)
             storage.is_tensor |= symbol is call.args[0]
+            if storage.is_tensor and storage.place is Place.UNKNOWN:
+                storage.place = Place.DEVICE
             if storage.container is not None and storage.origin.birth is Birth.RETURNED:
                 # A call out of view may have listed the very tensors that it was given.
                 for source in storage.origin.sources:

@@ -67,6 +67,8 @@ def enter(m: Machine, stream: Value, site: Site, *, is_guess: bool = False) -> C
     if any(lane.is_side for _, lane in lanes):
         m.block = StreamBlock(site, m.tick(), outer, block)
         m.notable_events += 1
+    for _, lane in lanes:
+        lane.is_optional |= lane.is_argument and any(not other.is_side for _, other in lanes)
     m.restoring_contexts += bool(lanes)
     visible = m.visible
     if lanes:

@@ -227,6 +227,10 @@ class Capture:
 
 @dataclass(slots=True)
 class Trace:
+    is_small: bool = True
+    """Whether the file is short enough that all of its code is in view and is run."""
+    forked_in_text: frozenset[str] = frozenset()
+    """The names of the streams that anything in the file makes wait."""
     events: list[Event] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     allocations: list[Storage] = field(default_factory=list)

@@ -20,6 +20,7 @@ from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import ANY, Birth, Place, Storage
 from streamlint.analysis.values import NONE, Call, Class, Const, Mapping, Role, Sequence, Symbol, Value
+from streamlint.frontend import ir
 from streamlint.models import tensors, training
 
 _WEIGHTS = "parameters"
@@ -120,7 +121,12 @@ def gradient_of(m: Machine, owner: Symbol, name: str, site: Site) -> Symbol:
     gradient = attributes.part_of(m, owner, name)
     if is_new:
         follows_backward = any(training.LIKE_AFTER_BACKWARD.search(frame.name) for frame in m.frames)
-        is_fresh = m.given.birth is Birth.GIVEN and (follows_backward or owner.origin.birth is Birth.GIVEN)
+        is_parameter = (
+            owner.spelling is None or isinstance(owner.spelling.node, ir.Name) or "param" in owner.spelling.text
+        )
+        is_fresh = m.given.birth is Birth.GIVEN and (
+            (follows_backward and is_parameter) or owner.origin.birth is Birth.GIVEN
+        )
         gradient.origin = replace(m.given, site=site) if is_fresh else m.standing
         storage = m.storage_of(gradient)
         storage.is_tensor = storage.is_gradient = True

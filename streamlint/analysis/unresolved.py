@@ -92,7 +92,7 @@ def _result(m: Machine, path: tuple[Hashable, ...], name: str, given: Call, sour
     is_query = not any(source.is_tensor for source in sources)
     key = m.intern((path, arguments)) if is_query else m.fresh_key()
     is_recursive = any(frame.function and frame.function.name == name for frame in m.frames) and name != "forward"
-    sources = [] if is_recursive or python.LIKE_A_LOOKUP.match(name) else sources
+    sources = [] if is_recursive or python.LIKE_A_LOOKUP.search(name) else sources
     origin = m.origin(Birth.RETURNED, given.site, tuple(sources))
     result = Symbol(key, origin, path=(*path, ("()", constants)), born=m.live)
     if sources and not m.muted:

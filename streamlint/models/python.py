@@ -2,7 +2,7 @@
 
 import re
 
-from streamlint.models import words
+from streamlint.models import Hint, words
 
 CONTEXT_MANAGER_DECORATORS = words("contextmanager asynccontextmanager")
 FIXTURE_DECORATORS = words("fixture yield_fixture")
@@ -40,15 +40,15 @@ INERT_METHODS = words(
     "range_push range_pop elapsed_time"
 )
 # A call with such a name may keep its arguments.
-LIKE_KEEPING = re.compile(
+LIKE_KEEPING = Hint(
     r"append|add|put|push|save|store|stash|keep|hold|retain|regist|cache|set|insert|submit|queue|track|record|defer",
     re.IGNORECASE,
 )
 # A call with such a name answers a question, and makes no tensor.
-LIKE_A_LOOKUP = re.compile(r"_*(get|is|has|should|can|use|num|check|find|lookup|collect|extract|list)(_|$)")
+LIKE_A_LOOKUP = Hint(r"^_*(get|is|has|should|can|use|num|check|find|lookup|collect|extract|list)(_|$)")
 PROTOCOL_METHODS = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ next forward backward")
 CALLED_BY_PYTHON = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ __setitem__")
 # An argument with such a name outlives the call.
-LIKE_LONG_LIVED = re.compile(r"buf|pool|param|state|static|dst|dest|out")
+LIKE_LONG_LIVED = Hint(r"buf|pool|param|state|static|dst|dest|out")
 # A method with such a name ends an object's use, so nobody calls it between two steps.
-LIKE_SHUTDOWN = re.compile(r"close|shutdown|destroy|__del__|stop|clean|tear_?down|terminate|reset|clear", re.IGNORECASE)
+LIKE_SHUTDOWN = Hint(r"close|shutdown|destroy|__del__|stop|clean|tear_?down|terminate|reset|clear", re.IGNORECASE)

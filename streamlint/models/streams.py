@@ -3,7 +3,7 @@ measurements in docs/stream-behaviour.md."""
 
 import re
 
-from streamlint.models import words
+from streamlint.models import Hint, words
 from streamlint.models.effects import Effect
 
 DEVICE_MODULE = "torch.cuda"
@@ -97,8 +97,8 @@ RANDOM_STATE_FIXED_IN = (1, 2)
 RECURRENT_HANDLE_FIXED_IN = (1, 3)
 
 # Names are only hints. These make the analysis quieter, or choose between readings of code it cannot resolve.
-MAY_ORDER = re.compile(r"sync|wait|barrier|fence|join|flush|drain", re.IGNORECASE)
-LIKE_A_STREAM = re.compile(r"stream(?!ing|er)", re.IGNORECASE)
-LIKE_AN_EVENT = re.compile(r"event|ready|done|handle|work", re.IGNORECASE)
-LIKE_A_DEVICE_MODULE = re.compile(r"device|accel|backend|cuda|platform|torch", re.IGNORECASE)
-LIKE_THE_CALLERS_STREAM = re.compile(r"main|comput|default|cur|orig|prev|caller|master|ambient", re.IGNORECASE)
+MAY_ORDER = Hint(r"sync|wait|barrier|fence|join|flush|drain", re.IGNORECASE)
+LIKE_A_STREAM = Hint(r"stream(?!ing|er)", re.IGNORECASE)
+LIKE_AN_EVENT = Hint(r"event|ready|done|handle|work", re.IGNORECASE)
+LIKE_A_DEVICE_MODULE = Hint(r"device|accel|backend|cuda|platform|torch", re.IGNORECASE)
+LIKE_THE_CALLERS_STREAM = Hint(r"main|comput|default|cur|orig|prev|caller|master|ambient", re.IGNORECASE)

@@ -3,7 +3,7 @@ measurements of blocking calls in docs/stream-behaviour.md."""
 
 import re
 
-from streamlint.models import words
+from streamlint.models import Hint, words
 from streamlint.models.effects import Effect
 
 VIEWS = words(
@@ -133,14 +133,20 @@ DTYPE = "dtype"
 OUTPUT_KEYWORDS = words("out output output_tensor")
 
 # Names are only hints, used where the code says nothing else.
-LIKE_HOST_DATA = re.compile(r"(^|_)(cpu|host|pinned|pin|np|numpy)(_|$)")
-LIKE_DEVICE_DATA = re.compile(r"(^|_)(device|gpu|cuda)(_|$)")
-LIKE_A_LOADER = re.compile(r"loader|iter|source|dataset|generator")
-LIKE_A_TENSOR = re.compile(r"(^|_)(tensor|grad|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$")
-LIKE_INDICES = re.compile(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice", re.IGNORECASE)
-LIKE_A_DTYPE = re.compile(r"dtype|precision", re.IGNORECASE)
-LIKE_A_TRANSFER = re.compile(r"to_(dev|cuda|gpu)|move|load|fetch|h2d|pin|transfer|send_to", re.IGNORECASE)
-LIKE_A_WEIGHT = re.compile(r"(^|_)(weight|bias|param(eter)?s?|cache|table|pool)$")
-LIKE_STATE = re.compile(
+LIKE_HOST_DATA = Hint(r"(^|_)(cpu|host|pinned|pin|np|numpy)(_|$)")
+LIKE_DEVICE_DATA = Hint(r"(^|_)(device|gpu|cuda)(_|$)")
+LIKE_A_LOADER = Hint(r"loader|iter|source|dataset|generator")
+LIKE_A_NUMBER = Hint(
+    r"(^|_)(numel|size|len|count|rank|dim|offset|id|bytes|nbytes|elements|eps|mode|name|enabled)$"
+    r"|^_*(num|n|is|use|has|enable|max|should)_"
+)
+LIKE_A_TENSOR = Hint(r"(^|_)(tensor|grad|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$")
+LIKE_INDICES = Hint(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice", re.IGNORECASE)
+LIKE_A_DTYPE = Hint(r"dtype|precision", re.IGNORECASE)
+LIKE_A_TRANSFER = Hint(
+    r"to_(dev|cuda|gpu)|(^|_)(move|(up|on|pre|re)?load|(pre)?fetch|h2d|pin|transfer|send_to)(_|$)", re.IGNORECASE
+)
+LIKE_A_WEIGHT = Hint(r"(^|_)(weight|bias|param(eter)?s?|cache|table|pool)$")
+LIKE_STATE = Hint(
     r"weight|bias|scale|cache|table|config|param|(?<!hidden_)state|handle|module|model|layer|pool|ctx|buf"
 )

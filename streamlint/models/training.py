@@ -4,7 +4,7 @@ torch.distributed references, and "Stream semantics of backward passes" in torch
 import re
 from typing import NamedTuple
 
-from streamlint.models import words
+from streamlint.models import Hint, words
 from streamlint.models.effects import Effect
 
 MODULE_NAMESPACE = "torch.nn."
@@ -27,11 +27,9 @@ SAVE_FOR_BACKWARD = "save_for_backward"
 SAVED_TENSORS = "saved_tensors"
 # Autograd really passes both values of these, so a wait under one of them is no doubt.
 TWO_VALUED_ATTRIBUTES = words("needs_input_grad")
-LIKE_A_MODEL = re.compile(
-    r"(^|_)(model|module|net|layer|forward|fn|func|encoder?|decoder?|\w*norm|proj|experts?|mlp|attn)$"
-)
-LIKE_AFTER_BACKWARD = re.compile(r"grad|backward|reduc|step", re.IGNORECASE)
-LIKE_AN_OPTIMIZER = re.compile(r"(^|_)opt(im(izer|iser)?)?$")
+LIKE_A_MODEL = Hint(r"(^|_)(model|module|net|layer|forward|fn|func|encoder?|decoder?|\w*norm|proj|experts?|mlp|attn)$")
+LIKE_AFTER_BACKWARD = Hint(r"grad|backward|reduc|step", re.IGNORECASE)
+LIKE_AN_OPTIMIZER = Hint(r"(^|_)opt(im(izer|iser)?)?$")
 
 AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
 
