@@ -155,6 +155,8 @@ def _write_symbol(m: Machine, owner: Symbol, name: str, value: Value, site: Site
     if name == "data" and owner.role is Role.UNKNOWN and owner.cls is None:
         tensor_ops.replace_data(m, owner, value)
         return
+    if not owner.exists:
+        m.outside_holders[owner] = None
     absent = None
     if name not in owner.cells:
         if m.logic.without(owner.born, m.live) and not (owner.exists and m.frame.name.endswith("__init__")):

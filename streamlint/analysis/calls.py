@@ -208,7 +208,7 @@ def decorated(m: Machine, function: Function, site: Site) -> Value:
 def is_worth_following(m: Machine, function: Function, call: Call) -> bool:
     program, module, node = m.program, function.module, function.node
     depth = m.frame.depth
-    recursion = sum(frame.function is function for frame in m.frames)
+    recursion = sum(site.frame.function is function for site in call.site.outward())
     if depth >= MAX_DEPTH or recursion >= MAX_RECURSION or (recursion and not any(map(_is_in_view, call.args))):
         return False
     if m.frame is m.root:

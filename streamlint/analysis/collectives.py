@@ -27,7 +27,8 @@ def _launch(m: Machine, written: list[Value], read: list[Value], is_async: Guard
             storage.is_tensor = True
             if storage.place is not Place.HOST:
                 operands.append((guard, symbol, writes))
-                accesses.on_stream(m, guard, symbol, site, writes=writes, via=Via.COLLECTIVE)
+                via = Via.COLLECTIVE if logic.without(guard, is_async) else Via.HANDOFF
+                accesses.on_stream(m, guard, symbol, site, writes=writes, via=via)
     for guard, lane in m.current_lanes():
         m.order(lane, m.collectives, site, logic.both(guard, is_async), doubt=True)
         # A blocking collective queues behind the earlier ones of its group.

@@ -132,40 +132,55 @@ class Doubt:
         names = names - {"stream"} or names
         return any(name != turn.name and (lane is None or names & words) for name, words in self.waiting_functions)
 
-    def joins(self, turn: Turn, lane: Lane) -> bool:
-        return (turn, lane) in self._joins
+    def joins(self, access: Access) -> list[Edge]:
+        """The waits of the caller's stream or the host for the access's stream, in the same call."""
+        waits = self._waits[access.turn]
+        return [
+            e for e in waits if e.source is access.lane and not e.target.is_side and e.target.kind is not LaneKind.MARK
+        ]
 
     def lacks_fork(self, access: Access) -> bool:
         """Whether a side stream starts work with no wait at all, though starting it is this code's job."""
-        lane, turn = access.lane, access.turn
-        if any(
-            edge.target is lane and edge.index < access.index and edge.source is not lane for edge in self._waits[turn]
-        ):
-            return self.trace.is_small
-        if self.joins(turn, lane):
+        lane, block = access.lane, access.block
+        if self.trace.is_small:
             return True
-        is_own = lane.kind is LaneKind.CREATED or lane.path[:1] == ("self",)
-        return self.trace.is_small or (is_own and not lane.is_guess and label(lane) not in self.trace.forked_in_text)
+        waits = (e for e in self._waits[access.turn] if e.target is lane and e.source is not lane)
+        if block is None or lane.is_optional or any(edge.index < access.index for edge in waits):
+            return False
+        function = block.site.frame.function
+        text = block.site.module.source.text
+        if f"{label(lane)}.wait_" in text[function.node.start if function else 0 : block.site.node.start]:
+            return False
+        joins = self.joins(access)
+        if any(edge.site.frame is block.site.frame for edge in joins):
+            return True
+        is_own = lane.kind is LaneKind.CREATED or (lane.path[:1] == ("self",) and f".{label(lane)} = " in text)
+        return (is_own or bool(joins)) and label(lane) not in self.trace.forked_in_text
 
     def forks_too_early(self, first: Access, second: Access) -> bool:
         """Whether one function forks, then computes, then uses the result on the side stream."""
-        frame = first.site.frame
-        is_direct = second.block is not None and second.block.site.frame is frame and first.storage.container is None
-        return self.trace.is_small or (is_direct and first.storage.is_tensor and self.joins(second.turn, second.lane))
+        is_direct = second.block is not None and second.block.site.frame is first.site.frame
+        return is_direct and first.storage.container is None and first.storage.is_tensor and bool(self.joins(second))
 
     def lacks_join(self, first: Access, second: Access) -> bool:
         """Whether a stream is forked for some work, and its result used with no wait for it since."""
         waits = self._waits[first.turn] + (self._waits[second.turn] if second.turn is not first.turn else [])
         is_joined = any(edge.source is first.lane and first.index < edge.index < second.index for edge in waits)
-        return self.trace.is_small or (not is_joined and (first.turn, first.lane) in self._forks)
+        return not is_joined and (first.turn, first.lane) in self._forks
 
-    def tries_to_order(self, first: Access, second: Access) -> bool:
-        """Whether either of two calls has a wait between their accesses, on whatever path: the state they share is
-        too coarse to rule it out."""
-        waits = self._waits[first.turn] + self._waits[second.turn]
-        return not self.trace.is_small and any(
-            first.index < edge.index < second.index and edge.target in (second.lane, HOST) for edge in waits
-        )
+    def tries_to_order(self, first: Access, target: Lane, before: int, turn: Turn) -> bool:
+        """Whether there is a fitting wait on any path at all. In a large file, conditions that look unrelated often
+        are not."""
+        if self.trace.is_small or self.trace.two_valued:
+            return False
+        carriers = {first.lane}
+        for edge in self._waits[first.turn] + (self._waits[turn] if turn is not first.turn else []):
+            is_carried = edge.source in carriers or (edge.turn is not first.turn and not edge.source.is_side)
+            if first.index < edge.index < before and is_carried and edge.source is not edge.target:
+                if edge.target is target or (edge.target is HOST and edge.turn is not first.turn):
+                    return True
+                carriers.add(edge.target)
+        return False
 
     def knows_protocol(self, first: Turn, second: Turn) -> bool:
         """Whether a caller can be expected to make the two calls with nothing in between."""

@@ -172,8 +172,11 @@ def _hazards(run: _Run, elsewhere: set[Link], leaking: set[ir.Node], findings: F
 def _trace_hazards(m: Machine, doubt: Doubt, *, caller_continues: bool) -> Iterator[Hazard]:
     trace = m.trace
     ordering = Ordering(m.logic, m.entry, trace.lanes)
-    yield from RaceFinder(trace, ordering, doubt).find()
-    yield from ReuseFinder(trace, ordering, doubt, caller_continues=caller_continues).find()
+    races = list(RaceFinder(trace, ordering, doubt).find())
+    yield from races
+    racing = {race.block.site.position for race in races if race.block}
+    reuses = ReuseFinder(trace, ordering, doubt, caller_continues=caller_continues).find()
+    yield from (reuse for reuse in reuses if not (reuse.block and reuse.block.site.position in racing))
     yield from captures.unjoined_forks(trace, ordering, doubt)
     lanes = (
         lane

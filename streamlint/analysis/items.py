@@ -138,6 +138,13 @@ def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:
         if all(bound is None or isinstance(bound, int) for bound in bounds) and bounds[2] != 0 and sequence.counted:
             return Sequence(sequence.kind, sequence.entries[slice(*bounds)], sequence.rest, m.live)
         return Sequence(sequence.kind, sequence.entries, sequence.rest, m.live, counted=False)
+    if not sequence.counted and not isinstance(index, (Const, Choice)) and sequence.entries:
+        # In a list of unknown length, one unknown index per call gets an element in view. Whether another meets it
+        # cannot be told.
+        first = m.indices.setdefault((m.turn, sequence), m.key_of(index))
+        if first != m.key_of(index):
+            sequence.ghost = sequence.ghost or m.unknown()
+            return element_of(m, sequence.ghost, index)
     if sequence.kind == "unknown" and sequence.rest is not None and not isinstance(index, Const):
         return element_of(m, sequence.rest, index)
     options = [(guard, sequence.entries[at][1]) for guard, at in positions(m, sequence, index)]

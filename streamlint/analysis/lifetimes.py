@@ -124,7 +124,7 @@ def promised_lanes(m: Machine, result: Value) -> set[Lane]:
 
 def _is_still_held(m: Machine, known: Watch, paths: Guard) -> bool:
     chain = known.chain
-    if not chain or not (chain[0] in m.frames or chain[0] in m.module_frames.values()):
+    if not chain or not (chain[0] in m.frames or chain[0] in m.module_frames.values() or chain[0] in m.outside_holders):
         return False
     return all(inner in _referents(m, outer, paths) for outer, inner in pairwise(chain))
 
@@ -132,7 +132,12 @@ def _is_still_held(m: Machine, known: Watch, paths: Guard) -> bool:
 def _unreachable(m: Machine, wanted: set[Storage], paths: Guard) -> list[Storage]:
     """Those of `wanted` that nothing refers to on any of `paths`."""
     missing = set(wanted)
-    roots = (*reversed(m.frames), *m.module_frames.values(), *(callback.callee for callback in m.callbacks))
+    roots = (
+        *reversed(m.frames),
+        *m.module_frames.values(),
+        *m.outside_holders,
+        *(callback.callee for callback in m.callbacks),
+    )
     reached_from: dict[object, object] = dict.fromkeys(roots)
     pending = deque[object](reached_from)
     while pending and missing:

@@ -67,7 +67,7 @@ class Machine:
         self.logic = Logic()
         self.live: Guard = TRUE
         """The paths that reach the statement being run."""
-        self.trace = Trace(program.is_small, program.forked_streams)
+        self.trace = Trace(program.module, program.is_small, program.forked_streams)
         self.turn = Turn("", 0, TRUE)
         self.clock = 0
         self.steps = 0
@@ -120,6 +120,9 @@ class Machine:
         self.entered_by_hand: dict[Value, ExitStack] = {}
         self.equalities: dict[Hashable, Guard] = {}
         self.selectors: dict[Hashable, list[Guard]] = {}
+        self.indices: dict[Hashable, Hashable] = {}
+        self.outside_holders: dict[Value, None] = {}
+        """Objects that were stored into, and that code out of view keeps."""
         self.parameters: dict[str, Symbol] = {}
         self.completed: Guard = FALSE
         """The paths on which the latest call from outside returned."""

@@ -116,12 +116,12 @@ def _may_alias(a: Lane, b: Lane) -> bool:
     if a is b or LaneKind.SYMBOLIC not in (a.kind, b.kind):
         return False
     if a.kind is not LaneKind.SYMBOLIC:
-        return b.is_guess and not b.name
+        return _ANY_ITEM in b.path
     if b.kind is LaneKind.ENTRY:
         name = next((step for step in reversed(a.path) if isinstance(step, str)), "")
         return not a.entered or bool(streams.LIKE_THE_CALLERS_STREAM.search(name))
     if b.kind is LaneKind.CREATED:
-        return not a.entered
+        return not a.entered or _ANY_ITEM in a.path
     if a.is_guess or b.is_guess:
         return True
     # Two attributes of one object, or two parameters of one function, are two streams.

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from streamlint.frontend.project import Module, Project
     from streamlint.options import AnalysisOptions
 
-SMALL_FILE = 7_000
-"""A file shorter than this, in characters, is cheap enough to run whole."""
+SMALL_FILE = 4_000
+"""A file with fewer characters of code than this is cheap enough to run whole."""
 _WORD = re.compile(r"[^\W\d]\w*")
 _DOCSTRING_OR_COMMENT = re.compile(
     r'"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|(?<![\'"])#[^\n\'"]*(?:\'[^\n"]*)?$', re.MULTILINE
@@ -49,7 +49,10 @@ class Program:
         self.options = options
         self.wrappers = {name: streams.WRAPPER_EFFECTS[role] for name, role in options.wrappers}
         self.wrapper_names = {name.rpartition(".")[2]: effect for name, effect in self.wrappers.items()}
-        self.is_small = len(module.source.text) < SMALL_FILE
+        self.is_small = (
+            len(module.source.text) < 8 * SMALL_FILE
+            and len("".join(without_prose(module.source.text).split())) < SMALL_FILE
+        )
         self._reads_closely = self.is_small or bool(_FOREIGN.search(module.source.text))
         self._pins_memory = "pin_memory" in module.source.text
         self.relevant: set[ir.Node] = set()

@@ -78,7 +78,7 @@ class RaceFinder:
             race = next(filter(None, (self._race(earlier, access) for earlier in candidates)), None)
         if race is None and access.lane.is_side and storage.origin.turn is not access.turn:
             race = self._race_with_unseen_writer(access)
-        if access.lane is not HOST:
+        if access.lane is not HOST and access.via is not Via.HANDOFF:
             same = (access.lane, access.writes, access.region, access.guard)
             history[:] = [a for a in history[-MAX_HISTORY:] if (a.lane, a.writes, a.region, a.guard) != same]
             history.append(access)
@@ -119,7 +119,7 @@ class RaceFinder:
             launcher, user = first.site.frame, second.site.frame
             is_next_step = launcher is not user and launcher.function is user.function
             is_next_step |= first.turn is not second.turn and first.turn.name == second.turn.name
-            return second.via not in (Via.COLLECTIVE, Via.CALLER) and not is_next_step
+            return second.via not in (Via.COLLECTIVE, Via.HANDOFF, Via.CALLER) and not is_next_step
         if first.via is Via.UNRESOLVED_CALL:
             # Kernels that share an output write different parts of it, and a call on old data may run on the host.
             is_shared_output = first.writes and second.via is Via.UNRESOLVED_CALL and second.lane.is_side
@@ -130,6 +130,8 @@ class RaceFinder:
             ):
                 return False
         if second.via is Via.CALLER and not self.doubt.caller_expects_result(first.lane, second):
+            return False
+        if second.lane is HOST and first.storage.is_running_total and second.region and not second.writes:
             return False
         if second.lane is HOST and second.writes and first.turn.name != second.turn.name:
             # Where staging and uploading are separate methods, waiting between them is the caller's part.
@@ -159,28 +161,30 @@ class RaceFinder:
         is_result = first.via is Via.BIRTH and storage.origin.birth is Birth.RETURNED
         if not is_tensor(storage) or (is_result and storage.is_attribute and first.lane is self.ordering.entry):
             return False
-        if first.turn is not second.turn and doubt.tries_to_order(first, second):
-            return False
-        if first.turn is not second.turn and not is_presumed and not doubt.knows_protocol(first.turn, second.turn):
+        if self.trace.is_small:
+            return not (is_presumed and first.lane.is_side)
+        if doubt.tries_to_order(first, second.lane, second.index, second.turn):
             return False
         if is_presumed:
+            is_part_of_result = is_result and (storage.container is not None or not storage.is_tensor)
             return (
                 not first.lane.is_side
-                and second.lane.is_side
-                and doubt.lacks_fork(second)
-                or not second.lane.is_side
-                and not first.lane.is_side
+                and not is_part_of_result
+                and (not second.lane.is_side or doubt.lacks_fork(second))
             )
+        if first.turn is not second.turn and not doubt.knows_protocol(first.turn, second.turn):
+            return False
+        if self.trace.module not in (first.site.module, second.site.module) and not is_result:
+            return False
         if not is_result and Via.UNRESOLVED_CALL not in (first.via, second.via):
             return True
+        if first.via is second.via is Via.UNRESOLVED_CALL:
+            return False
         if first.lane.is_side and first.writes:
             return doubt.lacks_join(first, second)
         if second.lane.is_side and first.writes:
-            return (
-                doubt.lacks_fork(second)
-                or (not is_result and first.via is not Via.UNRESOLVED_CALL)
-                or doubt.forks_too_early(first, second)
-            )
+            is_part_of_result = is_result and storage.container is not None and not storage.is_tensor
+            return not is_part_of_result and (doubt.lacks_fork(second) or doubt.forks_too_early(first, second))
         return first.site.module is second.site.module and second.via is not Via.UNRESOLVED_CALL
 
     def _race_with_unseen_writer(self, access: Access) -> Race | None:
@@ -203,7 +207,7 @@ class RaceFinder:
             return None
         race = self._explained(Race(first, access), access.guard)
         is_reported = race.futility is not None or (
-            is_lent and self.doubt.lacks_fork(access) and self.doubt.joins(turn, access.lane)
+            is_lent and self.doubt.lacks_fork(access) and bool(self.doubt.joins(access))
         )
         return race if is_reported else None
 

@@ -134,7 +134,7 @@ class Relevance:
             _WAITS.search(self.program.code_text(self.module, node))
             for node in (function, *self.callers(function, cls))
         ]
-        return not waits[0] and any(waits)
+        return any(waits[1:]) and ".wait_stream(" not in self.program.code_text(self.module, function)
 
     def entry_methods(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
         """What a caller would call: the relevant methods that no other leads to, and those that share their data."""
@@ -147,7 +147,7 @@ class Relevance:
         launchers = {
             name for node in methods if node in self.anchors and node.name != "__init__" for name in self.members(node)
         } - names
-        is_small = cls.end - cls.start < SMALL_FILE
+        is_small = self.is_small or len(self.program.code_text(self.module, cls)) < 3 * SMALL_FILE
         chosen = []
         for node in methods:
             if node in relevant:

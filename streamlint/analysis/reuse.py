@@ -89,15 +89,6 @@ class ReuseFinder:
         storage = release.storage
         if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
             return None
-        if (
-            allocation.birth is Birth.GIVEN
-            and storage.is_gradient
-            and storage.container
-            and storage.container.is_persistent
-            and storage.container.name == "parameters"
-        ):
-            # The gradients of a whole module are often views of one bucket.
-            return None
         uses = [use for use in self.uses[release.storage] if allocation.index < use.index < release.index]
         for guard, owner in allocation.lanes:
             if (
@@ -157,6 +148,8 @@ class ReuseFinder:
             and use.storage.origin.birth is Birth.GIVEN
             and (use.lane.is_argument or self.doubt.is_joined_in_text(None, use.turn))
         ):
+            return False
+        if self.doubt.tries_to_order(use, owner, when, turn):
             return False
         if release.by_caller and use.lane.is_side and use.storage.origin.birth is not Birth.GIVEN:
             return False

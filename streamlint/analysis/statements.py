@@ -119,7 +119,7 @@ def _augmented(m: Machine, node: ir.AugAssign) -> None:
     operand = expressions.evaluate(m, node.value)
     if isinstance(old, Sequence) and old.kind == "list" and node.op == "+":
         items.extend(m, old, operand, m.site(node))
-    elif getattr(old, "detail", None) is tensor_ops.POINTER:
+    elif any(getattr(option, "detail", None) is tensor_ops.POINTER for _, option in m.options(old)):
         return
     elif tensor_ops.is_known_tensor(old) or (tensor_ops.is_known_tensor(operand) and not expressions.all_scalar(old)):
         tensor_ops.in_place(m, old, [operand], m.site(node))

@@ -31,7 +31,7 @@ def lane_of(m: Machine, stream: Symbol, *, is_guess: bool = False) -> Lane:
         if path not in m.symbolic_lanes:
             m.symbolic_lanes[path] = new_lane(m, LaneKind.SYMBOLIC, m.devices - 1, path)
             m.symbolic_lanes[path].is_guess = True
-            m.symbolic_lanes[path].is_optional = stream.default is NONE and path[0] == "parameter"
+            m.symbolic_lanes[path].is_optional = stream.default is NONE and path[:1] == ("parameter",)
         stream.lane = m.symbolic_lanes[path]
         stream.role = Role.STREAM
     lane = stream.lane
@@ -70,6 +70,7 @@ def _connect(m: Machine, sources: Lanes, targets: Lanes, site: Site) -> None:
 
 
 def call_new_stream(m: Machine, name: str, call: Call) -> Value:
+    m.notable_events += 1
     return m.stream_of(new_lane(m, LaneKind.CREATED, devices.index_of(m, call.argument(0, "device"))))
 
 

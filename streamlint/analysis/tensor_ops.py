@@ -147,6 +147,9 @@ def call_in_place(m: Machine, name: str, call: Call) -> Value:
         return m.unknown()
     mark_tensor(m, call.args[0])
     old_torch.note_random(m, name, call)
+    for _, symbol in operands_in(m, call.args[:1]):
+        storage = m.storage_of(symbol)
+        storage.is_running_total = name == "add_" and (storage.is_running_total or not storage.is_written)
     return in_place(m, call.args[0], call.everything()[1:], call.site)
 
 

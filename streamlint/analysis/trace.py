@@ -13,6 +13,7 @@ from streamlint.analysis.regions import Region
 if TYPE_CHECKING:
     from streamlint.analysis.frames import Site, Spelling
     from streamlint.analysis.values import Function
+    from streamlint.frontend.project import Module
 
 
 class LaneKind(Enum):
@@ -132,6 +133,8 @@ class Storage:
     may_be_host: bool = False
     is_uploaded: bool = False
     is_written: bool = False
+    is_running_total: bool = False
+    """Only ever added to, or a copy of such a one: polling it early just gives an older total."""
     is_gradient: bool = False
     is_attribute: bool = False
     is_persistent: bool = False
@@ -154,6 +157,8 @@ class Via(Enum):
     TRANSFER = auto()
     UNRESOLVED_CALL = auto()
     COLLECTIVE = auto()
+    HANDOFF = auto()
+    """The launch of an asynchronous collective, which then runs elsewhere."""
     CALLER = auto()
     """The unseen caller, using what it was handed."""
     BIRTH = auto()
@@ -227,9 +232,11 @@ class Capture:
 
 @dataclass(slots=True)
 class Trace:
-    is_small: bool = True
+    module: Module
+    """The linted file."""
+    is_small: bool
     """Whether the file is short enough that all of its code is in view and is run."""
-    forked_in_text: frozenset[str] = frozenset()
+    forked_in_text: frozenset[str]
     """The names of the streams that anything in the file makes wait."""
     events: list[Event] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)

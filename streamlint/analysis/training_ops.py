@@ -131,6 +131,8 @@ def gradient_of(m: Machine, owner: Symbol, name: str, site: Site) -> Symbol:
         storage = m.storage_of(gradient)
         storage.is_tensor = storage.is_gradient = True
         storage.is_attribute = False
+        # The gradients of a whole module are often views of one bucket.
+        storage.is_persistent = owner.name == _WEIGHTS
     return gradient
 
 

@@ -71,6 +71,7 @@ def _move(
 
 
 def _download(m: Machine, source: Symbol, target: Symbol, non_blocking: Guard, site: Site) -> None:
+    m.storage_of(target).is_running_total = m.storage_of(source).is_running_total
     # A download into pageable memory blocks, whatever the flag says.
     in_flight = m.logic.both(non_blocking, m.storage_of(target).pinned)
     accesses.on_stream(m, m.logic.both(m.live, in_flight) or m.live, source, site)
@@ -99,6 +100,8 @@ def call_copy(m: Machine, name: str, call: Call) -> Value:
     targets, sources = tensor_ops.operands_in(m, [target]), tensor_ops.operands_in(m, [source])
     if isinstance(target, Sequence):
         pairs = list(zip(targets, sources, strict=False))
+        # Lists that were cut short may not line up, so a download between them is not held against later code.
+        non_blocking = non_blocking if target.counted else FALSE
     else:
         pairs = [(into, out_of) for into in targets for out_of in sources or [(TRUE, m.unknown())]]
     before = m.live

@@ -98,7 +98,7 @@ def _result(m: Machine, path: tuple[Hashable, ...], name: str, given: Call, sour
     if sources and not m.muted:
         storage = m.storage_of(result)
         storage.name = ""
-        storage.may_be_host = False
+        storage.may_be_host = bool(tensors.LIKE_HOST_DATA.search(name)) and not tensors.LIKE_A_TRANSFER.search(name)
         storage.is_tensor = False
         m.trace.allocations.append(storage)
         accesses.note_launch(m)

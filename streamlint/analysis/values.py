@@ -114,6 +114,8 @@ class Sequence(Value):
     born: Guard = TRUE
     counted: bool = True
     """False once its length depends on how often a loop ran."""
+    ghost: Symbol | None = None
+    """Stands for its elements where an index cannot be placed."""
     readers: list[Worker] = field(default_factory=list)
     """Workers that wait for this queue."""
 
