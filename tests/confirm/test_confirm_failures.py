@@ -94,7 +94,18 @@ def verdicts(folder):
                     os.write(2, b"CUDA error: device-side assert triggered")
                     os.kill(os.getpid(), 9)
         """
+    touchy = """
+        import os
+        import torch
+        def shift(x, side, offset: int):
+            if offset == 0:
+                os.write(2, b"CUDA error: an illegal memory access was encountered")
+                os.kill(os.getpid(), 9)
+            with torch.cuda.stream(side):
+                return x + offset
+        """
     findings = {
+        "bad_guess": finding(write(folder / "touchy.py", touchy), "STL201", "shift", "x", "x + offset"),
         "fault": finding(
             write(folder / "fault.py", aborting), "STL201", "main", 'torch.ones(4, device="cuda")', "x.sum()"
         ),
@@ -110,14 +121,14 @@ def verdicts(folder):
         "package": package(folder / "project"),
     }
     with environment("simulated"):
-        return confirm(findings, timeout=4, repro_dir=str(folder / "saved"))
+        return confirm(findings, timeout=8, repro_dir=str(folder / "saved"))
 
 
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
         ("crash", "killed by SIGKILL"),
-        ("hang", "time limit of 4 s"),
+        ("hang", "time limit of 8 s"),
         ("random", "Two serialised runs gave different results"),
         ("old_api", "an API that this torch does not have"),
         ("no_module", "No module named 'not_installed' at no_module.py:4"),
@@ -133,6 +144,10 @@ def test_could_not_run_gives_the_reason(verdicts, name, reason):
 def test_a_cuda_error_that_only_the_stall_causes_is_evidence(verdicts):
     assert verdicts["fault"].verdict == "confirmed"
     assert "observed a CUDA error that killed the process in two processes" in verdicts["fault"].detail
+
+
+def test_a_guess_that_faults_the_gpu_is_not_tried_again(verdicts):
+    assert verdicts["bad_guess"].verdict == "confirmed", verdicts["bad_guess"].detail
 
 
 def test_a_hang_leaves_no_process_behind(verdicts, folder):

@@ -51,6 +51,12 @@ def test_the_fixed_program_is_not(verdicts, device, name):
     assert confirmation.detail.endswith("That does not show that the code is safe.")
 
 
+def test_a_saved_script_leaves_out_what_never_ran(verdicts):
+    with open(saved_script(verdicts("simulated")["calls_in_the_right_order", False]), encoding="utf-8") as file:
+        script = file.read()
+    assert "def deliver" in script and "def wipe" not in script and "shutil" not in script
+
+
 def test_the_evidence_gives_both_values_or_both_streams(verdicts):
     results = verdicts("simulated")
     assert "`squares`: expected [9, 9, 9, ...], observed [0, 0, 0, ...]" in results["script", False].detail

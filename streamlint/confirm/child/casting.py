@@ -8,23 +8,19 @@ import contextlib
 import functools
 import inspect
 import re
-import sys
-import threading
 import traceback
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 from .drivers import Driver, Writer, own_driver
 from .job import Job, unjoined_capture
-from .places import FUNCTIONS, Place, Tracer, extent, real_path
-from .programs import DRIVER, Program, Stage, is_missing_api
+from .places import FUNCTIONS, Place, extent
+from .programs import DRIVER, Lines, Program, Stage, is_missing_api
 from .search import Attempt, Progress, Search
 from .slicing import IMPORTS, Statement
 from .usage import Usage
 
 SEARCH_SECONDS = 12.0
-Lines = collections.Counter[tuple[str, int]]
 OUTSIDE_WORLD = re.compile(
     r"\b(urlretrieve|urlopen|from_pretrained|load_dataset|hf_hub_download|snapshot_download|open|write_text|touch)\("
     r"|\b(requests|subprocess|shutil|wandb|hub)\.|os\.system|download=True"
@@ -126,7 +122,9 @@ class Casting:
 
     def _attempt(self, driver: Driver) -> Attempt:
         lines: Lines = collections.Counter()
-        ending = self._stage.run(Program("made-up inputs", driver=driver.source, made_up=True), self._covering(lines))
+        ending = self._stage.run(
+            Program("made-up inputs", driver=driver.source, made_up=True), self._stage.covering(lines)
+        )
         frames = list(traceback.walk_tb(ending.error.__traceback__)) if ending.error else []
         failing = next((line for frame, line in frames if frame.f_code.co_filename == DRIVER), 0)
         own = [frame for frame, _ in frames if self._stage.project.owns(frame.f_code.co_filename)]
@@ -146,24 +144,6 @@ class Casting:
             own[-1].f_lasti if own else 0,
         )
         return Attempt(progress, ending.error, failing, is_missing_api(ending.error))
-
-    @contextlib.contextmanager
-    def _covering(self, lines: Lines) -> Iterator[None]:
-        def on_line(frame: FrameType, event: str, argument: object) -> Tracer:
-            lines[real_path(frame.f_code.co_filename), frame.f_lineno] += 1
-            return on_line
-
-        def on_call(frame: FrameType, event: str, argument: object) -> Tracer | None:
-            return on_line if self._stage.project.owns(frame.f_code.co_filename) else None
-
-        threading.settrace(on_call)
-        sys.settrace(on_call)
-        try:
-            with sys.modules["torch"].autograd.set_multithreading_enabled(False):
-                yield
-        finally:
-            sys.settrace(None)
-            threading.settrace(None)
 
 
 def _count(lines: Lines, path: str, first: int, last: int) -> int:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
@@ -13,8 +14,7 @@ import torch
 from .casting import CaptureRejected, Casting
 from .job import CannotRun, Job, Outcome, one_line, unjoined_capture
 from .places import Place
-from .processes import if_gpu_fault_kills
-from .programs import GpuFault, Program, Stage
+from .programs import GpuFault, Lines, Program, Stage
 from .race import Experiment, Proof, Setting, Trial, Unrepeatable, survey
 from .race_schedule import RaceSchedule
 from .repro import Drafter
@@ -49,6 +49,8 @@ def confirm(job: Job) -> Outcome:
         return session.conclude()
     except CaptureRejected as rejection:
         return session.rejected(*rejection.args)
+    except GpuFault as fault:
+        return fault.outcome or Outcome("could-not-run", str(fault))
 
 
 def _confirm_fault(job: Job, program: Program, setting: Setting, distributed: bool) -> Outcome:
@@ -58,10 +60,10 @@ def _confirm_fault(job: Job, program: Program, setting: Setting, distributed: bo
 
 class _Session:
     def __init__(self, job: Job) -> None:
-        self._job, self._stage = job, Stage(job)
+        self._job, self._stage = job, Stage(job, confirm)
         self._deadline = time.monotonic() + 0.6 * job.timeout
         self._in_order = self._experiments = self._idle_programs = 0
-        self._after_fault: Outcome | None = None
+        self._verdict_on_fault: Callable[[], Outcome] | None = None
         self._first = Place(job, job.first)
         self._second = Place(job, job.second) if job.second and job.kind == "race" else None
         self._readings: list[tuple[Place, Place | None]]
@@ -80,7 +82,7 @@ class _Session:
                 if program.is_variant and self._in_order >= MOST_IN_ORDER:
                     continue
                 outcome = test(program)
-                if outcome and (outcome.verdict == "confirmed" or outcome.sequel):
+                if outcome and outcome.verdict == "confirmed":
                     return outcome
                 failure = failure or outcome
                 tested += outcome is not None
@@ -109,7 +111,10 @@ class _Session:
 
     def _run(self, program: Program, setting: Setting) -> Trial:
         schedule = schedule_for(self._job, self._first, self._second, setting, cold=False)
-        ending = self._stage.run(program, schedule.installed(), setting.poison)
+        sequel: Callable[[], Outcome] | None = None
+        if setting.mode == "stalled":  # A fault that only a stall brings about may be the bug itself.
+            sequel = functools.partial(_confirm_fault, self._job, program, setting, self._stage.distributed)
+        ending = self._stage.run(program, schedule.installed(), setting.poison, self._verdict_on_fault or sequel)
         trial = schedule.finish(ending.roots)
         trial.add_ending(ending.output, one_line(ending.error) if ending.error else "")
         trial.error = ending.error
@@ -126,18 +131,8 @@ class _Session:
         self._first, self._second = self._readings[0]
         return survey(self._job, run, real_caller=not program.made_up)
 
-    def _run_insured(self, program: Program, setting: Setting) -> Trial:
-        """A fault of the GPU that only a stall brings about may be the bug itself: a new process looks into it."""
-        self._after_fault = None
-        if setting.mode != "stalled":
-            return self._run(program, setting)
-        sequel = functools.partial(_confirm_fault, self._job, program, setting, self._stage.distributed)
-        self._after_fault = Outcome("could-not-run", "The GPU faulted in a stalled run.", sequel=sequel)
-        with if_gpu_fault_kills(self._after_fault):
-            return self._run(program, setting)
-
     def _test_race(self, program: Program) -> Outcome | None:
-        run = functools.partial(self._run_insured, program)
+        run = functools.partial(self._run, program)
         serial, warm = self._survey(program)
         if not warm.met:
             if warm.error or len(warm.reached) < 1 + bool(self._second):
@@ -158,10 +153,6 @@ class _Session:
             proof = experiment.prove(
                 deadline, briefly=program.made_up and (self._experiments >= 2 or bool(self._idle_programs))
             )
-        except GpuFault:
-            if self._after_fault is None:
-                raise
-            return self._after_fault
         except Unrepeatable as reason:
             self._casting.complaints.insert(0, str(reason))
             return None
@@ -169,8 +160,17 @@ class _Session:
         self._in_order += not experiment.overtaken
         if proof is None:
             return Outcome("not-reproduced", f"{experiment.describe_failure()} Ran {program.about}.")
-        drafts = Drafter(self._stage, program).for_race(self._first, self._second, proof) if self._job.repro else ()
-        return Outcome("confirmed", f"{experiment.describe(proof)} Ran {program.about}.", drafts=tuple(drafts))
+        drafts = self._drafts(program, proof) if self._job.repro else ()
+        return Outcome("confirmed", f"{experiment.describe(proof)} Ran {program.about}.", drafts=drafts)
+
+    def _drafts(self, program: Program, proof: Proof) -> tuple[str, ...]:
+        """First the scripts without the functions that never ran, then one with everything."""
+        ran: Lines = collections.Counter()
+        self._stage.run(program, self._stage.covering(ran))
+        short, full = (
+            Drafter(self._stage, program, lines).for_race(self._first, self._second, proof) for lines in (ran, None)
+        )
+        return tuple(dict.fromkeys([*short, next(full)]))
 
     def _launched_nothing(self, trial: Trial) -> bool:
         expected_elsewhere = self._job.code == "STL403" or (self._second and self._second.on_host)
@@ -195,9 +195,10 @@ class _Session:
             return replace(confirmed, detail=f"{experiment.describe_fault(setting, error)} Ran {program.about}.")
 
         try:
-            with if_gpu_fault_kills(saying("a CUDA error that killed the process")):
-                for _ in range(3):
-                    run(setting)
+            # If the fault kills this process too, the next one has only to hand the verdict over.
+            self._verdict_on_fault = functools.partial(replace, saying("a CUDA error that killed the process"))
+            for _ in range(3):
+                run(setting)
         except GpuFault as fault:
             return saying(one_line(fault.__cause__ or fault))
         raise CannotRun("The GPU faulted in one stalled run, and not again.")

@@ -43,6 +43,8 @@ class Job:
     command: str | None
     timeout: float
     repro: bool
+    faulty_drivers: tuple[str, ...] = ()
+    """Made-up callers that faulted the GPU in an earlier process."""
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> Job:

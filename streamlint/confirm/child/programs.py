@@ -4,25 +4,31 @@ from __future__ import annotations
 
 import ast
 import asyncio
+import collections
 import contextlib
+import functools
 import gc
 import io
 import os
 import random
 import signal
 import sys
+import threading
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from types import FrameType
 from typing import Any
 
 import torch
 
 from . import kit
-from .job import CannotRun, Job, one_line
+from .job import CannotRun, Job, Outcome, one_line
 from .loading import Project
+from .places import Tracer, real_path
+from .processes import if_gpu_fault_kills
 from .slicing import Statement, free_names
 
 DRIVER = "<driver>"
@@ -30,6 +36,8 @@ HELPERS: dict[str, Any] = {"torch": torch, "types": types, "contextlib": context
     helper.__name__: helper for helper in (kit.caller_reads, kit.trainable, kit.train_once)
 }
 ONE_RANK = {"RANK": "0", "LOCAL_RANK": "0", "WORLD_SIZE": "1", "LOCAL_WORLD_SIZE": "1"}
+Lines = collections.Counter[tuple[str, int]]
+"""How often each line of each file ran."""
 cuda: Any = torch.cuda
 
 
@@ -39,6 +47,9 @@ class TooSlow(BaseException):
 
 class GpuFault(CannotRun):
     """This process cannot use the GPU any more."""
+
+    outcome: Outcome | None = None
+    """If a new process can take over: the answer that says so."""
 
 
 class Enough(BaseException):
@@ -66,8 +77,8 @@ class Ending:
 
 
 class Stage:
-    def __init__(self, job: Job) -> None:
-        self.job = job
+    def __init__(self, job: Job, start_over: Callable[[Job], Outcome]) -> None:
+        self.job, self._start_over = job, start_over
         self.project = Project(job)
         self.distributed = False
         self._guess_seconds = job.timeout / 12
@@ -87,8 +98,30 @@ class Stage:
                     cuda.Stream()
                 torch.distributed.all_reduce(torch.ones(1, device="cuda"))
 
-    def run(self, program: Program, watcher: AbstractContextManager[object], poison: int | None = None) -> Ending:
-        """Runs the program inside `watcher`, and returns with the device idle."""
+    def run(
+        self,
+        program: Program,
+        watcher: AbstractContextManager[object],
+        poison: int | None = None,
+        sequel: Callable[[], Outcome] | None = None,
+    ) -> Ending:
+        """Runs the program inside `watcher`, and returns with the device idle. If the GPU faults, `sequel` follows."""
+        if program.driver in self.job.faulty_drivers:
+            return Ending(error=RuntimeError("these inputs fault the GPU"))
+        if sequel is None and program.made_up:  # Most likely a wrong guess, such as an index out of range.
+            faulty = (*self.job.faulty_drivers, program.driver)
+            sequel = functools.partial(self._start_over, replace(self.job, faulty_drivers=faulty))
+        if sequel is None:
+            return self._run(program, watcher, poison)
+        after_fault = Outcome("could-not-run", f"The GPU faulted while running {program.about}.", sequel=sequel)
+        try:
+            with if_gpu_fault_kills(after_fault):
+                return self._run(program, watcher, poison)
+        except GpuFault as fault:
+            fault.outcome = replace(after_fault, detail=str(fault))
+            raise
+
+    def _run(self, program: Program, watcher: AbstractContextManager[object], poison: int | None) -> Ending:
         ending, output = Ending(), io.StringIO()
         source = self.project.fresh_subject()
         try:
@@ -133,6 +166,24 @@ class Stage:
                 ending.roots.setdefault(name, value)
         ending.output = output.getvalue()
         return ending
+
+    @contextlib.contextmanager
+    def covering(self, lines: Lines) -> Iterator[None]:
+        def on_line(frame: FrameType, event: str, argument: object) -> Tracer:
+            lines[real_path(frame.f_code.co_filename), frame.f_lineno] += 1
+            return on_line
+
+        def on_call(frame: FrameType, event: str, argument: object) -> Tracer | None:
+            return on_line if self.project.owns(frame.f_code.co_filename) else None
+
+        threading.settrace(on_call)
+        sys.settrace(on_call)
+        try:
+            with torch.autograd.set_multithreading_enabled(False):
+                yield
+        finally:
+            sys.settrace(None)
+            threading.settrace(None)
 
     def _reset(self, program: Program) -> None:
         kit.rewind_streams()

@@ -19,7 +19,8 @@ from typing import cast
 from . import kit
 from .loading import Piecemeal, Source
 from .places import DEFINITIONS, Place, extent, real_path
-from .programs import DRIVER, ONE_RANK, Program, Stage
+from .programs import DRIVER, ONE_RANK, Lines, Program, Stage
+from .pruning import drop_unused
 from .race import Proof, Stack
 from .scheduling import CYCLES_PER_MS
 from .slicing import COMPREHENSIONS, IMPORTS, bound_names, free_names
@@ -135,7 +136,9 @@ def shows_bug(script: str) -> bool:
 
 
 class Drafter:
-    def __init__(self, stage: Stage, program: Program) -> None:
+    def __init__(self, stage: Stage, program: Program, ran: Lines | None = None) -> None:
+        """With `ran`, code that never ran is left out."""
+        self._ran = ran
         self._stage, self._program, self._job = stage, program, stage.job
         self._caller = "torch.cuda.Stream({})" if program.from_side_stream else "torch.cuda.default_stream({})"
 
@@ -210,7 +213,10 @@ class Drafter:
         parts: Parts = {}
         for source, node in [*project.ran, *((project.subject, node) for node in project.subject.ran)]:
             parts.setdefault(source.path, []).extend(_standalone(node, source))
-        parts[DRIVER] = ast.parse(self._program.driver).body
+        driver = ast.parse(self._program.driver)
+        if self._ran is not None:
+            drop_unused(parts, self._ran, free_names(driver))
+        parts[DRIVER] = driver.body
         parts[_key(kit.__file__)] = [node for node in _plain(kit).body if isinstance(node, ast.FunctionDef)]
         return parts
 

@@ -17,6 +17,7 @@ from . import command
 from .job import CannotRun, Job, Outcome, one_line
 from .processes import Launcher
 
+MOST_SEQUELS = 4
 REPLY = ("verdict", "detail", "holds_for_all", "script")
 
 
@@ -61,9 +62,11 @@ def _cut_out(job: Job, launcher: Launcher, after: str = "") -> Outcome:
         from . import cutout, repro
 
         try:
+            deadline = time.monotonic() + job.timeout
             outcome = launcher.run(functools.partial(cutout.confirm, job), job.timeout)
-            if outcome.sequel:
-                outcome = launcher.run(outcome.sequel, job.timeout)
+            for _ in range(MOST_SEQUELS):
+                if outcome.sequel and deadline - time.monotonic() > job.timeout / 4:
+                    outcome = launcher.run(outcome.sequel, round(deadline - time.monotonic(), 1))
         except CannotRun as reason:
             outcome = Outcome("could-not-run", str(reason))
         deadline = time.monotonic() + job.timeout

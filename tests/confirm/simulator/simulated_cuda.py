@@ -248,4 +248,5 @@ def install():
         for name, member in members.items():
             setattr(owner, name, member)
     torch.Event = Event
-    Streams().__enter__()
+    world.mode = Streams()  # Older torch frees a mode that only its stack refers to.
+    world.mode.__enter__()
