@@ -53,6 +53,8 @@ MAX_DEPTH = 14
 MAX_THOROUGH_DEPTH = 3
 MAX_HOT_DEPTH = 4
 MAX_RECURSION = 3
+# A function that is first reached after this much work on conditions is also run by itself, where they are simpler.
+CLEAR_EFFORT = 1500
 # Past its budget, a call still follows the linted file's own stream code, for this much more.
 SPARE_STEPS = 400
 SPARE_EFFORT = 12_000
@@ -342,9 +344,11 @@ def run(m: Machine, frame: Frame) -> Value:
     m.frame = frame
     m.frames.append(frame)
     m.steps += 1
-    if not m.muted and not m.is_over_budget and not m.logic.is_vague(m.live):
-        m.executed.add(frame.function.node)
+    effort = m.logic.effort
     statements.run_block(m, frame.function.code.body)
+    is_clear = not m.is_over_budget and not m.logic.is_vague(entered) and effort < CLEAR_EFFORT
+    if not m.muted and (is_clear or outer is m.root or m.program.is_small):
+        m.executed.add(frame.function.node)
     if m.live:
         frame.results.append((m.live, NONE))
     # Paths that raised go on too, unless none returns or the caller needs to know: that keeps guards small.

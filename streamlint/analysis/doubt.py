@@ -155,7 +155,7 @@ class Doubt:
         if any(edge.site.frame is block.site.frame for edge in joins):
             return True
         is_own = lane.kind is LaneKind.CREATED or (lane.path[:1] == ("self",) and f".{label(lane)} = " in text)
-        return (is_own or bool(joins)) and label(lane) not in self.trace.forked_in_text
+        return (is_own or bool(joins)) and not lane.is_guess and label(lane) not in self.trace.forked_in_text
 
     def forks_too_early(self, first: Access, second: Access) -> bool:
         """Whether one function forks, then computes, then uses the result on the side stream."""

@@ -13,7 +13,7 @@ from streamlint.analysis.frames import Spelling
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.trace import HOST, Access, Via
-from streamlint.analysis.values import Call, Class, Function, Partial, Symbol, Value
+from streamlint.analysis.values import Call, Class, Function, Partial, Role, Symbol, Value
 from streamlint.frontend import ir
 from streamlint.models import python, training
 
@@ -55,7 +55,14 @@ def entry_points(relevance: Relevance, executed: set[ir.Node]) -> Iterator[Entry
             if owner is None:
                 yield EntryPoint(node.name, node, partial(_drive_function, node=node, presumes=presumes))
             else:
-                drive = partial(_drive_class, relevance=relevance, node=owner, methods=[node], presumes=presumes)
+                drive = partial(
+                    _drive_class,
+                    relevance=relevance,
+                    node=owner,
+                    methods=[node],
+                    presumes=presumes,
+                    constructs=relevance.is_small,
+                )
                 yield EntryPoint(owner.name, node, drive)
 
 
@@ -157,7 +164,12 @@ def _loosen(m: Machine, relevance: Relevance, instance: Symbol, node: ir.ClassDe
 
 
 def _drive_class(
-    m: Machine, relevance: Relevance, node: ir.ClassDef, methods: list[ir.FunctionDef], presumes: bool = True
+    m: Machine,
+    relevance: Relevance,
+    node: ir.ClassDef,
+    methods: list[ir.FunctionDef],
+    presumes: bool = True,
+    constructs: bool = True,
 ) -> None:
     caller = Caller(m, presumes=presumes)
     cls = class_for(m, node)
@@ -165,6 +177,9 @@ def _drive_class(
         method.name == training.FORWARD for method in relevance.methods[node]
     ):
         _drive_autograd_function(caller, cls)
+        return
+    if not constructs and methods[0].name != "__init__":
+        _drive_method_alone(caller, Function(cls.module, methods[0], cls))
         return
     instance = construct(caller, cls)
     _loosen(m, relevance, instance, node)
@@ -192,6 +207,15 @@ def _drive_class(
         if caller.is_spent or round_number and (m.steps - steps > _CHEAP_ROUND or not m.notable_events):
             break
     caller.finish_workers()
+
+
+def _drive_method_alone(caller: Caller, function: Function) -> None:
+    """Runs a method on an instance of which nothing is known."""
+    m = caller.m
+    instance = m.root.variables["self"] = m.unknown(Role.OBJECT)
+    instance.cls, instance.path = function.owner, ("self",)
+    caller.turn(function.name, partial(_call_method, caller, instance, function))
+    caller.run_callbacks()
 
 
 def _through_bases(m: Machine, cls: Class, functions: list[Function]) -> list[Function]:

@@ -31,6 +31,7 @@ class Logic:
         self._atoms: dict[Hashable, Guard] = {}
         self._sizes: dict[int, int] = {}
         self._vague_atoms: set[int] = set()
+        self._stand_ins: set[int] = set()
         self._vague: set[int] = set()
         self._allowance = 0
         self._atom_count = 0
@@ -133,15 +134,18 @@ class Logic:
         """The number of nodes, counted up to MAX_SIZE."""
         size = self._sizes.get(guard >> 1)
         if size is None:
-            seen, pending = {0}, [guard >> 1]
-            while pending and len(seen) <= MAX_SIZE:
-                node = pending.pop()
-                if node not in seen:
-                    seen.add(node)
-                    _, high, low = self._nodes[node]
-                    pending += (high >> 1, low >> 1)
-            size = self._sizes[guard >> 1] = len(seen) - 1
+            size = self._sizes[guard >> 1] = len(self._reach(guard)) - 1
         return size
+
+    def _reach(self, guard: Guard) -> set[int]:
+        nodes, seen, pending = self._nodes, {0}, [guard >> 1]
+        while pending and len(seen) <= MAX_SIZE:
+            node = pending.pop()
+            if node not in seen:
+                seen.add(node)
+                _, high, low = nodes[node]
+                pending += (high >> 1, low >> 1)
+        return seen
 
     def simplified(self, condition: Guard, context: Guard) -> Guard:
         """The condition, or an atom in its place if it would make the context much larger.
@@ -154,7 +158,13 @@ class Logic:
             sides = self.both(context, condition), self.both(context, condition ^ 1)
             if not all(sides) or max(map(self.size, sides)) < min(self.size(context) + MAX_GROWTH, MAX_SIZE):
                 return condition
-        return self.atom(("instead of", condition >> 1)) ^ (condition & 1)
+        atom = self.atom(("instead of", condition >> 1))
+        self._stand_ins.add(self._nodes[atom >> 1][0])
+        return atom ^ (condition & 1)
+
+    def abstractions(self, guard: Guard) -> set[int]:
+        """The atoms in a guard that stand in for conditions which were simplified away."""
+        return {self._nodes[node][0] for node in self._reach(guard)} & self._stand_ins
 
     def _node(self, atom: int, high: Guard, low: Guard) -> Guard:
         if high == low:

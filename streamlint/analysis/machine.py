@@ -185,7 +185,10 @@ class Machine:
             if symbol.parent is not None:
                 storage.container = self.storage_of(symbol.parent)
                 storage.is_attribute = storage.container.is_attribute or isinstance(symbol.path[-1], str)
-            storage.may_be_host = bool(tensors.LIKE_HOST_DATA.search(name))
+            steps = (step for step in symbol.path if isinstance(step, str))
+            storage.may_be_host = any(
+                map(tensors.LIKE_HOST_DATA.search, steps)
+            ) and not tensors.LIKE_DEVICE_DATA.search(name)
             storage.is_tensor = bool(tensors.LIKE_A_TENSOR.search(name))
         return storage
 

@@ -26,6 +26,7 @@ from streamlint.analysis.trace import (
     Turn,
     Via,
 )
+from streamlint.frontend import ir
 
 MAX_HISTORY = 24
 MAX_RACES = 50
@@ -165,6 +166,10 @@ class RaceFinder:
             return not (is_presumed and first.lane.is_side)
         if doubt.tries_to_order(first, second.lane, second.index, second.turn):
             return False
+        if self.logic.abstractions(second.guard) - self.logic.abstractions(first.guard) and not is_presumed:
+            return False
+        if _share_block(first, second):
+            return False
         if is_presumed:
             is_part_of_result = is_result and (storage.container is not None or not storage.is_tensor)
             return (
@@ -237,6 +242,21 @@ class RaceFinder:
                 if is_fork or is_join:
                     race.futile_wait, race.futility = wait, Futility.DEFAULT_STREAM
         return race
+
+
+def _share_block(first: Access, second: Access) -> bool:
+    """Whether both are in one `with` statement, whose stream alternates: such code has a scheme of its own."""
+    block = second.block or first.block
+    statement = block.site.statement if block else None
+    if block is None or not isinstance(statement, ir.With):
+        return False
+    return all(
+        any(
+            s.module is block.site.module and statement.start < s.node.start < statement.end
+            for s in access.site.outward()
+        )
+        for access in (first, second)
+    ) and (first.block is None or second.block is None or first.block.site.position == second.block.site.position)
 
 
 def _is_presumed(birth: Access) -> bool:

@@ -8,7 +8,7 @@ from streamlint.analysis.program import SMALL_FILE, Program, without_prose, word
 from streamlint.frontend import ir
 from streamlint.models import python
 
-CALLER_LEVELS = 3
+CALLER_LEVELS = 2
 FUNCTION_CALLER_LEVELS = 2
 MAX_CALLERS_PER_NAME = 3
 _OWN_MEMBER = re.compile(r"\b(?:self|cls|ctx|super\(\))\.(\w+)")
@@ -97,7 +97,7 @@ class Relevance:
 
     def _add_callers(self) -> None:
         relevant = self.program.relevant
-        for level in range(CALLER_LEVELS + 3 * self.is_small):
+        for level in range(CALLER_LEVELS + 4 * self.is_small):
             names = self._relevant_names()
             if not self.is_small:
                 # In a large file, the users of a layer or of a user add time, but seldom evidence.

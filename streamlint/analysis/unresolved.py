@@ -30,7 +30,7 @@ def skip(m: Machine, function: Function, given: Call) -> Value:
         given = Call(given.site, given.args[1:], given.kwargs, given.spread)
     may_order = m.program.may_wait(function.module, function.node) or function.node in m.program.relevant
     result = _run(m, (function.qualified_name,), receiver, function.name, given, may_order=may_order)
-    if function.enclosing is None:
+    if function.enclosing is None and not result.region:
         m.emit(Skip(m.tick(), m.live, given.site, m.turn, function, started, m.current_lanes(), result.storage))
     return result
 
@@ -39,6 +39,13 @@ def _run(
     m: Machine, path: tuple[Hashable, ...], receiver: Symbol | None, name: str, given: Call, *, may_order: bool
 ) -> Symbol:
     site = given.site
+    if (
+        given.args
+        and tensors.LIKE_A_VIEW.search(name)
+        and tensor_ops.is_known_tensor(base := given.args[0])
+        and isinstance(base, Symbol)
+    ):
+        return tensor_ops.view(m, base, (name, site.position))
     if may_order or streams.MAY_ORDER.search(name):
         m.doubt_everything(site)
     has_stream = doubt_streams_in(m, given)

@@ -140,6 +140,7 @@ LIKE_A_NUMBER = Hint(
     r"(^|_)(numel|size|len|count|rank|dim|offset|id|bytes|nbytes|elements|eps|mode|name|enabled)$"
     r"|^_*(num|n|is|use|has|enable|max|should)_"
 )
+LIKE_A_VIEW = Hint(r"(^|_)(view|reshape|slice|narrow)(_|$)")
 LIKE_A_TENSOR = Hint(r"(^|_)(tensor|grad|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$")
 LIKE_INDICES = Hint(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice", re.IGNORECASE)
 LIKE_A_DTYPE = Hint(r"dtype|precision", re.IGNORECASE)
