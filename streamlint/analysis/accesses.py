@@ -40,6 +40,7 @@ def on_lane(
     if lane is not HOST:
         if lane is not m.entry or via is Via.TRANSFER:
             m.notable_events += via in (Via.TRANSFER, Via.COLLECTIVE)
+            m.side_accesses += 1
             m.unjoined.add(lane)
         lifetimes.watch(m, access)
 

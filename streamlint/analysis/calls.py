@@ -344,10 +344,12 @@ def run(m: Machine, frame: Frame) -> Value:
     m.frame = frame
     m.frames.append(frame)
     m.steps += 1
-    effort = m.logic.effort
+    effort, side_accesses = m.logic.effort, m.side_accesses
     statements.run_block(m, frame.function.code.body)
-    is_clear = not m.is_over_budget and not m.logic.is_vague(entered) and effort < CLEAR_EFFORT
-    if not m.muted and (is_clear or outer is m.root or m.program.is_small):
+    is_clear = outer is m.root or (not m.is_over_budget and effort < CLEAR_EFFORT)
+    if not m.muted and (
+        m.program.is_small or (is_clear and m.side_accesses > side_accesses and not frame.has_idle_block)
+    ):
         m.executed.add(frame.function.node)
     if m.live:
         frame.results.append((m.live, NONE))

@@ -136,7 +136,11 @@ class Doubt:
         """The waits of the caller's stream or the host for the access's stream, in the same call."""
         waits = self._waits[access.turn]
         return [
-            e for e in waits if e.source is access.lane and not e.target.is_side and e.target.kind is not LaneKind.MARK
+            e
+            for e in waits
+            if (e.source is access.lane or (access.lane.is_guess and e.source.is_side and not e.source.entered))
+            and not e.target.is_side
+            and e.target.kind is not LaneKind.MARK
         ]
 
     def lacks_fork(self, access: Access) -> bool:

@@ -38,10 +38,12 @@ class EntryPoint:
 def entry_points(relevance: Relevance, executed: set[ir.Node]) -> Iterator[EntryPoint]:
     """`executed` grows as the entry points are run, and what they reach needs no caller made up for it."""
     relevant = relevance.program.relevant
+    started = set()
     if relevance.runs_module_body:
         yield EntryPoint(MODULE_ENTRY, ir.Node(0, 0), _drive_module, is_script=True)
     for node in relevance.functions:
         if node in relevant and node not in executed and not relevance.callers(node):
+            started.add(node)
             is_script = node.name == python.SCRIPT_ENTRY or node.name.startswith(python.TEST_PREFIX)
             yield EntryPoint(node.name, node, partial(_drive_function, node=node, once=is_script), is_script)
     # A class that uses another drives it better than a made-up caller can.
@@ -49,7 +51,7 @@ def entry_points(relevance: Relevance, executed: set[ir.Node]) -> Iterator[Entry
         if any(node in relevant and node not in executed for node in relevance.methods[cls]):
             yield from _class_entry_points(relevance, cls, executed)
     for node in relevance.anchors:
-        if node not in executed:
+        if node not in executed and node not in started:
             owner = next((cls for cls, methods in relevance.methods.items() if node in methods), None)
             presumes = not relevance.may_be_forked_for(node, owner)
             if owner is None:

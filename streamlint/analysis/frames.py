@@ -43,6 +43,8 @@ class Frame:
     stream_on_entry: Value | None = None
     suspends_safely: bool = False
     """True where a `yield` or `await` is meant to leave the stream switched."""
+    has_idle_block: bool = False
+    """True once a stream block of its own has touched nothing, which may be for want of the right state."""
     depth: int = 0
 
     @property

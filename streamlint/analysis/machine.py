@@ -75,6 +75,7 @@ class Machine:
         self.effort_limit = 0
         self.notable_events = 0
         """Counts waits and work off the entry stream, so that a loop can tell whether it matters."""
+        self.side_accesses = 0
         self.unjoined: set[Lane] = set()
         self.muted = 0
         self.inexact_loops = 0

@@ -57,6 +57,8 @@ class Program:
         self._pins_memory = "pin_memory" in module.source.text
         self.relevant: set[ir.Node] = set()
         """The linted file's definitions that use streams, or lead to one that does."""
+        self.leads_to_wait: set[ir.Node] = set()
+        """Those of them that are relevant only for what they call."""
         self.waiting_functions: list[tuple[str, frozenset[str]]] = []
         """The names and words of its functions that wait for a stream or event, but switch to none."""
         self._code: dict[ir.Node, str] = {}

@@ -166,7 +166,8 @@ class RaceFinder:
             return not (is_presumed and first.lane.is_side)
         if doubt.tries_to_order(first, second.lane, second.index, second.turn):
             return False
-        if self.logic.abstractions(second.guard) - self.logic.abstractions(first.guard) and not is_presumed:
+        may_exclude = self.logic.abstractions(second.guard) - self.logic.abstractions(first.guard)
+        if may_exclude and not is_presumed and not (second.lane.is_side and doubt.lacks_fork(second)):
             return False
         if _share_block(first, second):
             return False
@@ -193,28 +194,24 @@ class RaceFinder:
         return first.site.module is second.site.module and second.via is not Via.UNRESOLVED_CALL
 
     def _race_with_unseen_writer(self, access: Access) -> Race | None:
-        """Long-lived data is usually at rest. It is not if the author tried to wait for it, or records it."""
-        storage, turn = access.storage, access.turn
-        is_lent = any(p.turn is turn and p.lane is access.lane for p in self.recorded.get(storage, ()))
-        if not self.suspect_waits[turn] and not is_lent:
+        """Long-lived data is usually at rest. It is not if the author tried to wait for it, or records it, or computes
+        on it between a missing fork and a join."""
+        storage, turn, doubt = access.storage, access.turn, self.doubt
+        if storage.place is Place.HOST or any(lane.is_side for _, lane in storage.origin.lanes):
             return None
-        if (
-            storage.place is Place.HOST
-            or not is_tensor(storage)
-            or any(lane.is_side for _, lane in storage.origin.lanes)
-        ):
+        is_lent = any(p.turn is turn and p.lane is access.lane for p in self.recorded.get(storage, ()))
+        is_input = storage.is_tested_as_tensor and access.via is Via.UNRESOLVED_CALL and not self.trace.is_small
+        is_unforked = (is_lent or is_input) and bool(doubt.joins(access)) and doubt.lacks_fork(access)
+        if not (self.suspect_waits[turn] or is_unforked) or not is_tensor(storage):
             return None
         origin = Origin(Birth.STANDING, turn.start, turn.guard, [(TRUE, self.ordering.entry)], access.site, turn)
         first = _births(self.logic, storage, origin, is_wanted=True)[0]
-        if self.ordering.may_be_same(first.lane, access.lane) or not self._is_unordered(
-            first, access, access.guard, True
-        ):
+        if self.ordering.may_be_same(first.lane, access.lane):
+            return None
+        if not self._is_unordered(first, access, access.guard, is_presumed=True):
             return None
         race = self._explained(Race(first, access), access.guard)
-        is_reported = race.futility is not None or (
-            is_lent and self.doubt.lacks_fork(access) and bool(self.doubt.joins(access))
-        )
-        return race if is_reported else None
+        return race if race.futility is not None or is_unforked else None
 
     def _explained(self, race: Race, paths: int) -> Race:
         """Finds the wait that was meant to order the two, if there is one."""

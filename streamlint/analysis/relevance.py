@@ -43,6 +43,7 @@ class Relevance:
         if self.anchors and self.is_small:
             program.relevant.update(node for node in self.functions if node.name == python.SCRIPT_ENTRY)
         self._add_callers()
+        program.leads_to_wait = program.relevant.difference(self.anchors)
         waiters = [
             node
             for node in (*self.functions, *(node for methods in self.methods.values() for node in methods))

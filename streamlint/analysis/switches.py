@@ -70,12 +70,13 @@ def enter(m: Machine, stream: Value, site: Site, *, is_guess: bool = False) -> C
     for _, lane in lanes:
         lane.is_optional |= lane.is_argument and any(not other.is_side for _, other in lanes)
     m.restoring_contexts += bool(lanes)
-    visible = m.visible
+    visible, side_accesses = m.visible, m.side_accesses
     if lanes:
         m.visible = m.logic.without(visible, m.logic.both(before, conditions.is_none(m, stream)))
 
     def leave() -> None:
         m.restoring_contexts -= bool(lanes)
+        site.frame.has_idle_block |= m.side_accesses == side_accesses
         if lanes:
             m.state.update({key: value for key, value in state.items() if not isinstance(key, tuple)})
             m.block, m.visible = block, visible

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from streamlint.analysis import accesses, callbacks, calls, stdlib, stream_ops, suspension, tensor_ops
+from streamlint.analysis import accesses, callbacks, calls, classes, stdlib, stream_ops, suspension, tensor_ops
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import ANY, HOST, Birth, Place, Skip, Storage, Via
 from streamlint.analysis.values import Call, Const, Function, Role, Suspended, Symbol, Value
@@ -28,7 +28,7 @@ def skip(m: Machine, function: Function, given: Call) -> Value:
     receiver = given.args[0] if function.owner and given.args and isinstance(given.args[0], Symbol) else None
     if receiver is not None and (receiver.role is Role.OBJECT or receiver.cls):
         given = Call(given.site, given.args[1:], given.kwargs, given.spread)
-    may_order = m.program.may_wait(function.module, function.node) or function.node in m.program.relevant
+    may_order = m.program.may_wait(function.module, function.node) or function.node in m.program.leads_to_wait
     result = _run(m, (function.qualified_name,), receiver, function.name, given, may_order=may_order)
     if function.enclosing is None and not result.region:
         m.emit(Skip(m.tick(), m.live, given.site, m.turn, function, started, m.current_lanes(), result.storage))
@@ -60,7 +60,14 @@ def _run(
         operands.append(receiver)
     outputs = {id(value) for keyword, value in given.kwargs.items() if keyword in tensors.OUTPUT_KEYWORDS}
     sources: list[Storage] = []
-    runs_model = m.block is not None and not is_transfer and bool(training.LIKE_A_MODEL.search(name))
+    first_arguments = [symbol for _, symbol in stdlib.leaves(m, [*given.args, *given.spread][:1])]
+    is_submodule = (
+        receiver is not None
+        and receiver.cls is not None
+        and path[:-1] == receiver.path
+        and classes.is_module(m, receiver.cls)
+    )
+    runs_model = m.block is not None and not is_transfer and (is_submodule or bool(training.LIKE_A_MODEL.search(name)))
     for guard, symbol in stdlib.leaves(m, operands):
         if symbol.role is Role.OBJECT and may_keep:
             calls.let_escape(m, symbol)
@@ -69,7 +76,7 @@ def _run(
         storage = m.storage_of(symbol)
         storage.is_persistent |= may_keep
         # What a model is called with in a stream block is, or holds, tensors.
-        storage.is_tested_as_tensor |= runs_model and symbol in given.args[:1] + given.spread[:1]
+        storage.is_tested_as_tensor |= runs_model and symbol in first_arguments
         words = f"{storage.name} {symbol.spelling.text.rpartition('.')[2] if symbol.spelling else ''}".split()
         if is_transfer and storage.place is not Place.DEVICE and not any(map(tensors.LIKE_DEVICE_DATA.search, words)):
             storage.may_be_host = True
