@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from streamlint import prefilter
+from streamlint import borrowed, prefilter
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,7 +16,10 @@ _ERROR_WORDS = {"unreadable": "cannot be read", "syntax": "cannot be parsed", "l
 
 def check_python(path: str, data: bytes, options: AnalysisOptions, project: Project) -> list[Diagnostic]:
     mentions_streams = prefilter.mentions_streams(data, options)
-    if not mentions_streams and options.shortcuts:
+    helpers = borrowed.Helpers(project.locate, project.read).imported_by(
+        path, borrowed.imports_of_caller(data), options
+    )
+    if not mentions_streams and not helpers and options.shortcuts:
         return []
 
     from streamlint.diagnostics import Diagnostic
@@ -24,14 +27,14 @@ def check_python(path: str, data: bytes, options: AnalysisOptions, project: Proj
     from streamlint.frontend.stack import run_with_deep_stack
 
     try:
-        return run_with_deep_stack(lambda: _check(path, data, options, project))
+        return run_with_deep_stack(lambda: _check(path, data, options, project, helpers))
     except SourceError as error:
         # Code with no streams in it is left to other tools, however broken.
         message = f"the file {_ERROR_WORDS[error.kind]}: {error.cause}"
         return [Diagnostic(_ERROR_CODES[error.kind], message, path, error.span)] if mentions_streams else []
 
 
-def _check(path: str, data: bytes, options: AnalysisOptions, project: Project) -> list[Diagnostic]:
+def _check(path: str, data: bytes, options: AnalysisOptions, project: Project, helpers: set[str]) -> list[Diagnostic]:
     from importlib import import_module
     from pkgutil import iter_modules
 
@@ -40,7 +43,7 @@ def _check(path: str, data: bytes, options: AnalysisOptions, project: Project) -
     from streamlint.diagnostics import Diagnostic
 
     module = project.load(path, data)
-    findings = analyse(module, project, options)
+    findings = analyse(module, project, options, helpers)
     diagnostics = []
     for point in findings.abandoned:
         start = getattr(point.node, "name_start", 0)

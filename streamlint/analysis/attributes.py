@@ -136,8 +136,7 @@ def _read_library_attribute(m: Machine, owner: Symbol, name: str, site: Site) ->
 
 
 def write(m: Machine, owner: Value, name: str, value: Value, site: Site) -> None:
-    before = m.live
-    for m.live, option in m.options(owner):
+    for option in m.on_paths(m.options(owner)):
         if isinstance(option, Symbol):
             _write_symbol(m, option, name, value, site)
         elif isinstance(option, Class):
@@ -148,7 +147,6 @@ def write(m: Machine, owner: Value, name: str, value: Value, site: Site) -> None
             m.store(m.module_frame(option.module).variables, name, value, TRUE)
         else:
             calls.let_escape(m, value)
-    m.live = before
 
 
 def _write_symbol(m: Machine, owner: Symbol, name: str, value: Value, site: Site) -> None:

@@ -12,10 +12,10 @@ from streamlint.analysis import (
     callbacks,
     calls,
     classes,
+    contents,
     contexts,
     lifetimes,
     loops,
-    stdlib,
     suspension,
     training_ops,
 )
@@ -36,10 +36,12 @@ _MAX_CALLBACKS = 8
 
 
 class Caller:
-    def __init__(self, m: Machine, *, presumes: bool = True) -> None:
+    def __init__(self, m: Machine, *, presumes: bool = True, takes_results: bool = True) -> None:
         self.m = m
         self.presumes = presumes
         """False where real callers are in view but were not reached: what they do first is unknown."""
+        self.takes_results = takes_results and presumes
+        """False where the real callers are in view, and wait for what they get."""
         self._has_promised = False
         self._notable_events = 0
         self._unpacking: tuple[Value, Value] | None = None
@@ -78,7 +80,7 @@ class Caller:
         function = callbacks.function_in(callee)
         if function is None:
             return call
-        bound, named = 0, set()
+        bound, named = 0, set[str]()
         while isinstance(callee, Partial):
             bound += len(callee.args)
             named |= callee.kwargs.keys()
@@ -134,15 +136,17 @@ class Caller:
         m.state, m.block = state, block
         m.root.results, m.root.temporaries = [], []
         held.pop("item", None)
-        function = callbacks.function_in(callee)
-        if m.watches and (m.root.returns or function):
+        function = callbacks.function_in(callee) or (m.root.returns[-1][1].frame.function if m.root.returns else None)
+        if m.watches and function is not None:
             end = (
                 m.root.returns[-1][1]
                 if m.root.returns
                 else lifetimes.end_of(Frame(function.module, function, None, TRUE))
             )
             dropped = {
-                key: value for key, value in arguments.items() if _may_be_dropped(value) and not self._has_promised
+                key: value
+                for key, value in arguments.items()
+                if self.takes_results and _may_be_dropped(value) and not self._has_promised
             }
             for key in dropped:
                 del held[key]
@@ -159,7 +163,6 @@ class Caller:
             suspension.run_generator(m, result, self._take, self.site)
         else:
             result = suspension.run_to_end(m, result, self.site)
-            after = m.live
             self._has_promised = m.notable_events > self._notable_events and any(
                 lane.is_side for lane in lifetimes.promised_lanes(m, result)
             )
@@ -168,9 +171,9 @@ class Caller:
                 m.root.results = (
                     [(guard, NONE) for guard, _ in m.root.results] if _is_made_in(m, result) else m.root.results
                 )
-            for (m.live, value), (_, site) in zip(m.root.results, m.root.returns, strict=False):
+            returns = zip(m.root.results, m.root.returns, strict=False)
+            for value, site in m.on_paths((guard, (value, site)) for (guard, value), (_, site) in returns):
                 self._use(value, site)
-            m.live = after
         return result
 
     def _take(self, value: Value, site: Site) -> None:
@@ -181,9 +184,9 @@ class Caller:
 
     def _use(self, value: Value, site: Site) -> None:
         m = self.m
-        if not self.presumes:
+        if not self.takes_results:
             return
-        for guard, symbol in stdlib.leaves(m, [value]):
+        for guard, symbol in contents.leaves(m, [value]):
             if symbol.role is not Role.UNKNOWN or symbol.storage is None:
                 continue
             if symbol.storage.place is not Place.HOST:
@@ -205,10 +208,9 @@ class Caller:
             if closure.node not in m.executed and not is_known and not isinstance(closure.node, ir.Lambda):
                 m.callbacks.append(callbacks.Callback(closure, self.site))
         m.closures.clear()
-        seen = set()
-        position = len(m.callbacks)
+        seen: set[ir.Node] = set()
         # The latest registration comes first, as in a backward pass.
-        for callback in [*reversed(m.callbacks[:position])]:
+        for callback in m.callbacks[::-1]:
             function = callbacks.function_in(callback.callee)
             is_due = not callback.has_run or (again and callback.is_driven and callback.context is None)
             if (
@@ -221,9 +223,7 @@ class Caller:
                 continue
             seen.add(function.node)
             callback.has_run = callback.is_driven = True
-            self.turn(
-                function.name, lambda callback=callback: self._run_callback(callback), optional=callback.context is None
-            )  # type: ignore[misc]
+            self.turn(function.name, partial(self._run_callback, callback), optional=callback.context is None)
             if self._unpacking is not None:
                 (unpack, packed), self._unpacking = self._unpacking, None
                 self.turn("unpack", partial(self.call, unpack, Call(self.site, [packed])))
@@ -266,7 +266,7 @@ class Caller:
 
 def _is_made_in(m: Machine, result: Value) -> bool:
     """Whether this call launched work on any part of its result."""
-    storages = {symbol.storage for _, symbol in stdlib.leaves(m, [result]) if symbol.storage}
+    storages = {symbol.storage for _, symbol in contents.leaves(m, [result]) if symbol.storage}
     written = (
         e.storage for e in reversed(m.trace.events[-400:]) if isinstance(e, Access) and e.turn is m.turn and e.writes
     )

@@ -8,13 +8,13 @@ from streamlint.analysis import (
     attributes,
     classes,
     containers,
+    contents,
     contexts,
     expressions,
     library,
     lifetimes,
     scopes,
     statements,
-    stdlib,
     switches,
     tensor_ops,
     training_ops,
@@ -167,7 +167,7 @@ def define(m: Machine, function: Function) -> Function:
 
 
 def decorator_names(m: Machine, function: Function) -> frozenset[str]:
-    """The last part of each decorator's real name, whatever it was imported as, and the dotted names of library ones."""
+    """The last part of each decorator's real name, however it was imported, and the dotted names of library ones."""
     if function.decorator_names is None:
         function.decorator_names = frozenset()
         if function.module.source.text.startswith("@", function.node.start):
@@ -375,14 +375,14 @@ def run(m: Machine, frame: Frame) -> Value:
 
 def symbols_in(m: Machine, values: list[Value]) -> Iterator[Symbol]:
     """The symbols among some values and in their containers, less those known to be scalars."""
-    for _, symbol in stdlib.leaves(m, values):
+    for _, symbol in contents.leaves(m, values):
         if not is_scalar(symbol):
             yield symbol
 
 
 def keep_arguments(m: Machine, instance: Symbol, call: Call) -> None:
     """A constructor that is not followed probably stores what it is given, under the same names."""
-    instance.cells.update(call.kwargs)  # type: ignore[arg-type]
+    instance.cells.update(call.kwargs)
     instance.cells["arguments",] = Sequence("tuple", tuple((TRUE, value) for value in call.args))
     unresolved.doubt_streams_in(m, call)
     if instance.role is Role.OBJECT:

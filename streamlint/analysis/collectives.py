@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from streamlint.analysis import accesses, conditions, stdlib, stream_ops, tensor_ops
+from streamlint.analysis import accesses, conditions, contents, stream_ops, tensor_ops
 from streamlint.analysis.logic import FALSE, TRUE, Guard
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import Place, Via
@@ -53,7 +53,7 @@ def call_point_to_point(m: Machine, name: str, call: Call) -> Value:
 
 
 def call_batch(m: Machine, name: str, call: Call) -> Value:
-    operations: list[tuple[Guard, Symbol]] = list(stdlib.leaves(m, call.everything()))
+    operations: list[tuple[Guard, Symbol]] = list(contents.leaves(m, call.everything()))
     written, read = (
         Sequence(
             "list",

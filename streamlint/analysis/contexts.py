@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from streamlint.analysis import (
     attributes,
@@ -156,7 +157,7 @@ def _enter_symbol(m: Machine, context: Symbol, site: Site) -> tuple[Value, Undo 
     for entry, leave in (("__enter__", "__exit__"), ("__aenter__", "__aexit__")):
         if (start := attributes.class_member(m, context, entry)) is not None:
             value = suspension.run_to_end(m, calls.invoke(m, start, Call(site, [])), site)
-            return value, lambda leave=leave: _exit_symbol(m, context, leave, site)  # type: ignore[misc]
+            return value, partial(_exit_symbol, m, context, leave, site)
     name = context.name
     is_other_library = "." in name and not streams.LIKE_A_DEVICE_MODULE.search(name)
     if context.role is Role.UNKNOWN and streams.LIKE_A_STREAM.search(name) and not is_other_library:

@@ -33,7 +33,11 @@ def label(lane: Lane) -> str:
     """A name for a lane that is the same in the traces of different entry points."""
     if lane.kind in (LaneKind.ENTRY, LaneKind.DEFAULT):
         return "<entry>"
-    return lane.name.rpartition(".")[2] if lane.is_side else f"<{lane.kind.name}>"
+    return (
+        lane.name.rpartition(".")[2].removesuffix("_ctx").removesuffix("_context")
+        if lane.is_side
+        else f"<{lane.kind.name}>"
+    )
 
 
 def is_tensor(storage: Storage) -> bool:
@@ -138,7 +142,7 @@ class Doubt:
         return [
             e
             for e in waits
-            if (e.source is access.lane or (access.lane.is_guess and e.source.is_side and not e.source.entered))
+            if (e.source is access.lane or (access.lane.is_guess and label(e.source) == label(access.lane)))
             and not e.target.is_side
             and e.target.kind is not LaneKind.MARK
         ]

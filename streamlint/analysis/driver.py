@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -52,9 +52,12 @@ class _Run:
     doubt: Doubt
 
 
-def analyse(module: Module, project: Project, options: AnalysisOptions) -> Findings:
-    """The hazards that this file's entry points reach, less those that an imported file reports by itself."""
-    findings = _analyse_alone(module, project, options)
+def analyse(module: Module, project: Project, options: AnalysisOptions, helpers: Collection[str] = ()) -> Findings:
+    """The hazards that this file's entry points reach, less those that an imported file reports by itself.
+
+    `helpers` are imported names that are known to use streams.
+    """
+    findings = _analyse_alone(module, project, options, helpers)
     causes: dict[Module, set[Hashable]] = {}
     kept = []
     for hazard in findings.hazards:
@@ -71,14 +74,16 @@ def analyse(module: Module, project: Project, options: AnalysisOptions) -> Findi
     return findings
 
 
-def _analyse_alone(module: Module, project: Project, options: AnalysisOptions) -> Findings:
+def _analyse_alone(
+    module: Module, project: Project, options: AnalysisOptions, helpers: Collection[str] = ()
+) -> Findings:
     program = Program(module, project, options)
-    relevance = Relevance(program)
+    relevance = Relevance(program, helpers)
     findings = Findings(module)
     hazards: list[Hazard] = []
     for point, crosses_devices in restoration.trials(relevance):
         hazards += _restoration_hazards(program, point, crosses_devices, findings)
-    leaking = {
+    leaking: set[ir.Node] = {
         hazard.site.frame.function.node
         for hazard in hazards
         if isinstance(hazard, StateHazard) and hazard.site.frame.function

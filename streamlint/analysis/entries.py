@@ -17,6 +17,7 @@ from streamlint.analysis.values import Call, Class, Function, Partial, Role, Sym
 from streamlint.frontend import ir
 from streamlint.models import python, training
 
+NewCaller = Callable[[Machine], Caller]
 MODULE_ENTRY = "<module>"
 OWN_CALL = re.compile(r"\bself\.(\w+)\(")
 _BASE_CALLER_LEVELS = 2
@@ -54,18 +55,14 @@ def entry_points(relevance: Relevance, executed: set[ir.Node]) -> Iterator[Entry
         if node not in executed and node not in started:
             owner = next((cls for cls, methods in relevance.methods.items() if node in methods), None)
             presumes = not relevance.may_be_forked_for(node, owner)
+            caller = partial(Caller, presumes=presumes, takes_results=not relevance.may_be_joined_for(node, owner))
             if owner is None:
-                yield EntryPoint(node.name, node, partial(_drive_function, node=node, presumes=presumes))
-            else:
-                drive = partial(
-                    _drive_class,
-                    relevance=relevance,
-                    node=owner,
-                    methods=[node],
-                    presumes=presumes,
-                    constructs=relevance.is_small,
-                )
+                yield EntryPoint(node.name, node, partial(_drive_function, node=node, new_caller=caller))
+            elif relevance.is_small or node.name == "__init__":
+                drive = partial(_drive_class, relevance=relevance, node=owner, methods=[node], new_caller=caller)
                 yield EntryPoint(owner.name, node, drive)
+            else:
+                yield EntryPoint(owner.name, node, partial(_drive_method, node=node, owner=owner, new_caller=caller))
 
 
 def _class_entry_points(relevance: Relevance, cls: ir.ClassDef, executed: set[ir.Node]) -> Iterator[EntryPoint]:
@@ -108,8 +105,8 @@ def class_for(m: Machine, node: ir.ClassDef) -> Class:
     return cls
 
 
-def _drive_function(m: Machine, node: ir.FunctionDef, once: bool = False, presumes: bool = True) -> None:
-    caller = Caller(m, presumes=presumes)
+def _drive_function(m: Machine, node: ir.FunctionDef, once: bool = False, new_caller: NewCaller = Caller) -> None:
+    caller = new_caller(m)
     function = function_for(m, node)
     for round_number in range(2):
         caller.turn(node.name, lambda: caller.call(function))
@@ -166,22 +163,14 @@ def _loosen(m: Machine, relevance: Relevance, instance: Symbol, node: ir.ClassDe
 
 
 def _drive_class(
-    m: Machine,
-    relevance: Relevance,
-    node: ir.ClassDef,
-    methods: list[ir.FunctionDef],
-    presumes: bool = True,
-    constructs: bool = True,
+    m: Machine, relevance: Relevance, node: ir.ClassDef, methods: list[ir.FunctionDef], new_caller: NewCaller = Caller
 ) -> None:
-    caller = Caller(m, presumes=presumes)
+    caller = new_caller(m)
     cls = class_for(m, node)
     if classes.is_autograd_function(m, cls) and any(
         method.name == training.FORWARD for method in relevance.methods[node]
     ):
         _drive_autograd_function(caller, cls)
-        return
-    if not constructs and methods[0].name != "__init__":
-        _drive_method_alone(caller, Function(cls.module, methods[0], cls))
         return
     instance = construct(caller, cls)
     _loosen(m, relevance, instance, node)
@@ -211,9 +200,12 @@ def _drive_class(
     caller.finish_workers()
 
 
-def _drive_method_alone(caller: Caller, function: Function) -> None:
+def _drive_method(m: Machine, node: ir.FunctionDef, owner: ir.ClassDef, new_caller: NewCaller) -> None:
     """Runs a method on an instance of which nothing is known."""
-    m = caller.m
+    caller, cls = new_caller(m), class_for(m, owner)
+    if classes.is_autograd_function(m, cls) and node.name in (training.FORWARD, training.BACKWARD):
+        return
+    function = Function(cls.module, node, cls)
     instance = m.root.variables["self"] = m.unknown(Role.OBJECT)
     instance.cls, instance.path = function.owner, ("self",)
     caller.turn(function.name, partial(_call_method, caller, instance, function))

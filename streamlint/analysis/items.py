@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from streamlint.analysis import attributes, calls, classes, conditions, loops, tensor_ops
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import FALSE, TRUE, Guard
@@ -134,7 +136,9 @@ def positions(m: Machine, sequence: Sequence, index: Value) -> list[tuple[Guard,
 
 def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:
     if isinstance(index, SliceValue):
-        bounds = [part.value if isinstance(part, Const) else ... for part in (index.lower, index.upper, index.step)]
+        bounds: list[Any] = [
+            part.value if isinstance(part, Const) else ... for part in (index.lower, index.upper, index.step)
+        ]
         if all(bound is None or isinstance(bound, int) for bound in bounds) and bounds[2] != 0 and sequence.counted:
             return Sequence(sequence.kind, sequence.entries[slice(*bounds)], sequence.rest, m.live)
         return Sequence(sequence.kind, sequence.entries, sequence.rest, m.live, counted=False)
@@ -210,8 +214,7 @@ def read_mapping(m: Machine, mapping: Mapping, key: Value, default: Value | None
 
 
 def write_mapping(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
-    before = m.live
-    for m.live, option in m.options(key):
+    for option in m.on_paths(m.options(key)):
         identity = m.key_of(option)
         if identity in mapping.cells or len(mapping.cells) < MAX_ENTRIES:
             mapping.keys[identity] = option
@@ -219,7 +222,6 @@ def write_mapping(m: Machine, mapping: Mapping, key: Value, value: Value) -> Non
         else:
             mapping.rest = mapping.rest or m.unknown()
             calls.let_escape(m, value)
-    m.live = before
 
 
 def update(m: Machine, mapping: Mapping, source: Value) -> None:
@@ -255,8 +257,7 @@ def mapping_view(m: Machine, mapping: Mapping, kind: str) -> Sequence:
 
 
 def write(m: Machine, container: Value, index: Value, value: Value, site: Site) -> None:
-    before = m.live
-    for m.live, option in m.options(container):
+    for option in m.on_paths(m.options(container)):
         if isinstance(option, Symbol) and option.contents is not None:
             option = option.contents
         if isinstance(option, Mapping):
@@ -272,7 +273,6 @@ def write(m: Machine, container: Value, index: Value, value: Value, site: Site) 
         else:
             step = (attributes.ITEM, m.key_of(index))
             m.store(option.cells, step, value, option.born, attributes.part_of(m, option, step))
-    m.live = before
 
 
 def _write_sequence(m: Machine, sequence: Sequence, index: Value, value: Value) -> None:

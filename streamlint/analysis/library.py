@@ -20,6 +20,7 @@ from streamlint.analysis import (
     stream_ops,
     switches,
     tensor_ops,
+    threads,
     training_ops,
     transfers,
     unresolved,
@@ -263,7 +264,7 @@ def _other_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value 
         return receiver
     if name in ("__enter__", "__exit__"):
         return contexts.call_method(m, receiver, name, call)
-    if (result := stdlib.call_thread_method(m, receiver, name, call)) is not None:
+    if (result := threads.call_thread_method(m, receiver, name, call)) is not None:
         return result
     if receiver.role is Role.UNKNOWN and not tensor_ops.is_known_tensor(receiver):
         m.storage_of(receiver)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from streamlint.analysis import stdlib
+from streamlint.analysis import contents
 from streamlint.analysis.frames import Frame, Site
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.machine import Machine
@@ -104,9 +104,9 @@ def release_unreachable(m: Machine, site: Site, *, by_caller: bool = False) -> N
 
 def promised_lanes(m: Machine, result: Value) -> set[Lane]:
     """The streams that are in the result, or that recorded an event in this call which is still referred to."""
-    lanes = {symbol.lane for _, symbol in stdlib.leaves(m, [result], into_objects=True) if symbol.lane}
+    lanes = {symbol.lane for _, symbol in contents.leaves(m, [result], into_objects=True) if symbol.lane}
     pending: list[object] = [result, m.root, *m.module_frames.values()]
-    seen = set()
+    seen: set[int] = set()
     while pending and len(seen) < MAX_SEARCH_EFFORT:
         holder = pending.pop()
         if id(holder) not in seen:

@@ -47,7 +47,7 @@ class Logic:
         return self._node(self._atom_count, TRUE, FALSE)
 
     def is_vague(self, guard: Guard) -> bool:
-        """Whether it rests on a condition that was given up on, so that paths which exclude each other may not seem to."""
+        """Whether it rests on a condition that was given up on, which may have excluded some of its paths."""
         return guard >> 1 in self._vague
 
     def may_meet(self, a: Guard, b: Guard) -> bool:

@@ -33,6 +33,7 @@ UNKNOWN_ITERATIONS = 4
 MAX_COUNTED_ITERATIONS = 8
 MAX_ELEMENTS = 24
 _COSTLY_ITERATION = 60
+COUNTER: Value = Const("the index that enumerate adds")
 
 
 class Elements(NamedTuple):
@@ -121,7 +122,7 @@ def _zip_elements(m: Machine, zipped: Zip, wanted: int, site: Site) -> Elements:
     length = min(complete) if complete else max((len(column.entries) for column in known), default=0)
     entries: list[Option] = []
     for position in range(length):
-        guard, row = TRUE, []
+        guard, row = TRUE, list[Option]()
         for part, column in zip(zipped.parts, columns, strict=True):
             if column is None:
                 row.append((TRUE, Const(position)))
@@ -134,9 +135,6 @@ def _zip_elements(m: Machine, zipped: Zip, wanted: int, site: Site) -> Elements:
                 )
         entries.append((guard, Sequence("tuple", tuple(row))))
     return Elements(entries, bool(complete))
-
-
-COUNTER = Const("the index that enumerate adds")
 
 
 class _Loop:

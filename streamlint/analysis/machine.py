@@ -6,8 +6,8 @@ that they set differently holds a Choice.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
 
 from streamlint.analysis.frames import Frame, Site
 from streamlint.analysis.logic import FALSE, MAX_GROWTH, MAX_SIZE, TRUE, Guard, Logic
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
     from streamlint.frontend import ir
     from streamlint.frontend.project import Module
 
+T = TypeVar("T")
 MAX_OPTIONS = 6
 MAX_SCALAR_OPTIONS = 4
 DEVICE_CELL = "device"
@@ -246,6 +247,14 @@ class Machine:
             result[MAX_OPTIONS - 1 :] = [(lost, self.unknown())]
         return Choice(result)
 
+    def on_paths(self, options: Iterable[tuple[Guard, T]]) -> Iterator[T]:
+        """Gives each item while only its paths are live. Use it up, so that the earlier paths come back."""
+        before = self.live
+        for guard, item in options:
+            self.live = guard
+            yield item
+        self.live = before
+
     def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
         """Runs `action` on everything that `value` can be, each on its own paths."""
         if not isinstance(value, Choice):
@@ -341,7 +350,7 @@ _SCALAR_ROLES = (Role.SCALAR, Role.DEVICE, Role.DEVICE_COUNT, Role.DTYPE)
 
 def _identity(value: Value) -> Hashable:
     if isinstance(value, Const):
-        return type(value.value), value.value
+        return type(value.value).__name__, value.value
     if isinstance(value, Reference):
         return value.dotted
     if isinstance(value, Symbol):

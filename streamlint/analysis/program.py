@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,8 @@ _DOCSTRING_OR_COMMENT = re.compile(
     r'"""[\s\S]*?"""|\'\'\'[\s\S]*?\'\'\'|(?<![\'"])#[^\n\'"]*(?:\'[^\n"]*)?$', re.MULTILINE
 )
 _ORDERING = re.compile(
-    r"_stream\b|\.stream\b|Stream\b|stream_c|non_blocking|async_op|Event\(|_event\(|synchronize|\.wait\(|pin_memory|\.record\(|_streams?\b"
+    r"_streams?\b|\.stream\b|Stream\b|stream_c|non_blocking|async_op|Event\(|_event\(|synchronize|\.wait\(|pin_memory"
+    r"|\.record\("
 )
 _FORKED = re.compile(r"(\w+)\.wait_(?:stream|event)\(|\.wait\((?:\w+[.=])*(\w+)\)")
 _WAITING = re.compile(r"wait|synchronize|record|query")
@@ -32,11 +34,14 @@ _SWITCHING = re.compile(
 _STREAM_API = re.compile(r"(?:wait|record|current|default)_stream\b|Stream\s*\(")
 _FOREIGN = re.compile(rf"(?m)^\s*(?:import|from) (?:{'|'.join(foreign.LIBRARIES)})\b")
 _DOWNLOAD = re.compile(r"[\"']cpu[\"'][^\n]*\s*non_blocking|non_blocking[^\n]*\s*[\"']cpu[\"']")
-_BACKGROUND_WORK = re.compile(r"async_op(?!\s*(?:=\s*False|:))|\bi(?:send|recv)\b|_caffe2\.|capture_begin")
+_BACKGROUND_WORK = re.compile(r"async_op\s*=\s*True|\bi(?:send|recv)[(,]|_caffe2\.|capture_begin")
+_ASYNC_FLAG = re.compile(r"async_op(?!\s*(?:=\s*False|:))")
+_NON_BLOCKING = re.compile(r"non_blocking\s*=\s*True")
 _ASSIGNED = re.compile(r"(?m)^[ \t]*((?:self\.)?\w+)(?:\[[^\n]*\])?(?::[^=\n]+)? = ")
 _STREAM_VARIABLE = re.compile(r"(\w+)(?::[^=\n]+)? = [^\n]*(?:\.Stream|\.stream)\(")
 _ALIAS = re.compile(
-    r"(?:[sS]tream|_caffe2)\s+as\s+(\w+)|^[ \t]*(\w+)\s*=[^\n=]*(?:\.(?:set_)?stream|setStream\W*|_caffe2[.\w]*)[ \t]*$",
+    r"(?:[sS]tream|_caffe2)\s+as\s+(\w+)"
+    r"|^[ \t]*(\w+)\s*=[^\n=]*(?:\.(?:set_)?stream|setStream\W*|_caffe2[.\w]*)[ \t]*$",
     re.MULTILINE,
 )
 
@@ -50,7 +55,7 @@ class Program:
         self.wrappers = {name: streams.WRAPPER_EFFECTS[role] for name, role in options.wrappers}
         self.wrapper_names = {name.rpartition(".")[2]: effect for name, effect in self.wrappers.items()}
         self.is_small = (
-            len(module.source.text) < 8 * SMALL_FILE
+            len(module.source.text.encode(errors="replace")) < 8 * SMALL_FILE
             and len("".join(without_prose(module.source.text).split())) < SMALL_FILE
         )
         self._reads_closely = self.is_small or bool(_FOREIGN.search(module.source.text))
@@ -95,12 +100,18 @@ class Program:
             return True
         if "with " in text and self._entered_variable and self._entered_variable.search(text):
             return True
-        if "non_blocking" in text and (_DOWNLOAD.search(text) or self._copies_pinned(text)):
+        if (
+            "non_blocking" in text
+            and (self.is_small or _NON_BLOCKING.search(text))
+            and (_DOWNLOAD.search(text) or self._copies_pinned(text))
+        ):
             return True
         if "to_thread" in text and "current_stream" in self.module.source.text:
             return True
         has_word = any(word in text for word in ("async_op", "isend", "irecv", "_caffe2", "capture_begin"))
-        return bool(has_word and _BACKGROUND_WORK.search(text)) or any(name in text for name in self.wrapper_names)
+        return bool(
+            has_word and (_BACKGROUND_WORK.search(text) or (self.is_small and _ASYNC_FLAG.search(text)))
+        ) or any(name in text for name in self.wrapper_names)
 
     def _copies_pinned(self, text: str) -> bool:
         """Pinned memory matters if it is downloaded into or outlives an upload, which takes a name."""
@@ -133,9 +144,11 @@ class Program:
             names.update(assigned[-1:])
         return frozenset(names)
 
-    def stream_aliases(self, loose_text: str) -> frozenset[str]:
-        """The global names that stand for a stream function or namespace."""
-        return frozenset(name for match in _ALIAS.finditer(loose_text) for name in match.groups() if name)
+    def stream_aliases(self, loose_text: str, helpers: Collection[str]) -> frozenset[str]:
+        """The global names that stand for a stream function or namespace, or for one of the imported `helpers`."""
+        aliases = {name for match in _ALIAS.finditer(loose_text) for name in match.groups() if name}
+        renamed = {new for old, new in re.findall(r"(\w+) as (\w+)", loose_text if helpers else "") if old in helpers}
+        return frozenset((*aliases, *helpers, *renamed))
 
     def wrapper(self, dotted: str) -> Effect | None:
         """A wrapper may be declared by the last parts of its dotted name."""

@@ -162,6 +162,8 @@ class RaceFinder:
         is_result = first.via is Via.BIRTH and storage.origin.birth is Birth.RETURNED
         if not is_tensor(storage) or (is_result and storage.is_attribute and first.lane is self.ordering.entry):
             return False
+        if is_presumed and _spans_devices(second):
+            return False
         if self.trace.is_small:
             return not (is_presumed and first.lane.is_side)
         if doubt.tries_to_order(first, second.lane, second.index, second.turn):
@@ -239,6 +241,17 @@ class RaceFinder:
                 if is_fork or is_join:
                     race.futile_wait, race.futility = wait, Futility.DEFAULT_STREAM
         return race
+
+
+def _spans_devices(access: Access) -> bool:
+    """One `with` that enters two streams sets those of two devices, and the caller's is one of them."""
+    block = access.block
+    if block is None or block.parent is None:
+        return False
+    inner, outer = block.site.seen_from(block.parent.site), block.parent.site.seen_from(block.site)
+    return (
+        inner is not None and outer is not None and inner.statement is outer.statement and inner.node is not outer.node
+    )
 
 
 def _share_block(first: Access, second: Access) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from streamlint.analysis.program import SMALL_FILE, Program, without_prose, words_in
 from streamlint.frontend import ir
@@ -21,7 +22,7 @@ _STORED = re.compile(
 
 
 class Relevance:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, helpers: Collection[str]) -> None:
         self.program = program
         self.module = module = program.module
         definitions = module.body.definitions()
@@ -31,7 +32,7 @@ class Relevance:
         self._members: dict[ir.Node, frozenset[str]] = {}
         self._names: dict[ir.Node, frozenset[str]] = {}
         loose = without_prose(module.body.loose_text())
-        self._aliases = program.stream_aliases(loose)
+        self._aliases = program.stream_aliases(loose, helpers)
         self.anchors: list[ir.FunctionDef] = [node for node in self.functions if self._is_anchor(node)]
         """The functions and methods that themselves switch streams or start asynchronous work."""
         self.methods: dict[ir.ClassDef, list[ir.FunctionDef]] = {}
@@ -58,7 +59,7 @@ class Relevance:
 
     def matters_at_top_level(self, text: str) -> bool:
         text = _without_imports(without_prose(text))
-        called = set(re.findall(r"(?<![\w.])(\w+)[(.]", text))
+        called = set(re.findall(r"\b(\w+)[(.]", text))
         return self.program.starts_hazards(text) or bool(called & (self._relevant_names() | self._aliases))
 
     def _methods_of(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
@@ -136,6 +137,16 @@ class Relevance:
             for node in (function, *self.callers(function, cls))
         ]
         return any(waits[1:]) and ".wait_stream(" not in self.program.code_text(self.module, function)
+
+    def may_be_joined_for(self, function: ir.FunctionDef, cls: ir.ClassDef | None) -> bool:
+        """Whether a function has callers in view, and anything else near it waits."""
+        others = self.functions if cls is None else self.methods[cls]
+        texts = (
+            self.program.code_text(self.module, node)
+            for node in others
+            if node is not function and node in self.program.relevant
+        )
+        return bool(self.callers(function, cls)) and any(map(_WAITS.search, texts))
 
     def entry_methods(self, cls: ir.ClassDef) -> list[ir.FunctionDef]:
         """What a caller would call: the relevant methods that no other leads to, and those that share their data."""

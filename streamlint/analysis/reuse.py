@@ -89,6 +89,9 @@ class ReuseFinder:
         storage = release.storage
         if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
             return None
+        if allocation.birth is Birth.RETURNED and not self.trace.is_small and allocation.block is None:
+            # In a long function, something else is likely to hold what a call out of view returned.
+            return None
         uses = [use for use in self.uses[release.storage] if allocation.index < use.index < release.index]
         for guard, owner in allocation.lanes:
             if (

@@ -40,7 +40,8 @@ class SecondLook:
                 start, end = _stretch(hazard)
                 between = [skip for skip in skips if skip.index > start and skip.started < end]
                 chosen.update(dict.fromkeys(between[:2] + between[2:][2 - MAX_CALLS_PER_HAZARD :]))
-        return any([self._amend_call(trace, skip) for skip in chosen])
+        changes = [self._amend_call(trace, skip) for skip in chosen]
+        return any(changes)
 
     def _amend_call(self, trace: Trace, skip: Skip) -> bool:
         summary = self._summary(skip.function)

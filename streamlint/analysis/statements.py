@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from streamlint.analysis import (
@@ -189,7 +190,7 @@ def _import(m: Machine, node: ir.Import) -> None:
 
 
 def _if(m: Machine, node: ir.If) -> None:
-    run_branches(m, [(lambda test=test: expressions.test(m, test), body) for test, body in node.branches], node.orelse)  # type: ignore[misc]
+    run_branches(m, [(partial(expressions.test, m, test), body) for test, body in node.branches], node.orelse)
 
 
 def run_branches(m: Machine, branches: list[tuple[Callable[[], Guard], list[ir.Stmt]]], orelse: list[ir.Stmt]) -> None:
@@ -225,7 +226,7 @@ def _match(m: Machine, node: ir.Match) -> None:
         pattern = TRUE if case.irrefutable else m.logic.fresh()
         return m.logic.both(pattern, expressions.test(m, case.guard)) if case.guard else pattern
 
-    run_branches(m, [(lambda case=case: matches(case), case.body) for case in node.cases], [])  # type: ignore[misc]
+    run_branches(m, [(partial(matches, case), case.body) for case in node.cases], [])
 
 
 def _try(m: Machine, node: ir.Try) -> None:

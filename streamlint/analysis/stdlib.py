@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from streamlint.analysis import (
     attributes,
-    callbacks,
     calls,
     classes,
     conditions,
-    devices,
+    contents,
+    introspection,
     items,
     loops,
     scopes,
     suspension,
     tensor_ops,
+    threads,
 )
-from streamlint.analysis.logic import FALSE, TRUE, Guard
+from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine, is_scalar
 from streamlint.analysis.values import (
     NONE,
     Call,
-    Choice,
-    Class,
     Const,
     Cursor,
     ExitStack,
@@ -34,48 +33,14 @@ from streamlint.analysis.values import (
     Reference,
     Role,
     Sequence,
-    StreamContext,
-    Super,
     Suspended,
     Symbol,
     Value,
     Zip,
 )
-from streamlint.models import python, streams, tensors
+from streamlint.models import python
 
-_MAX_NESTING = 4
 _RECORD_MAKER = "<named tuple>"
-_THREAD_CELL = ("thread",)
-_CONTAINER_TYPES = {"list": "list", "tuple": "tuple", "set": "set", "Sequence": "", "Iterable": ""}
-_MAPPING_TYPES = ("dict", "Dict", "Mapping", "MutableMapping")
-
-
-def leaves(m: Machine, values: list[Value], *, into_objects: bool = False) -> Iterator[tuple[Guard, Symbol]]:
-    """Every symbol among the values and inside their containers, with the paths on which it is there."""
-    pending = [(m.live, value, 0) for value in reversed(values)]
-    while pending:
-        guard, value, depth = pending.pop()
-        inner: list[tuple[Guard, Value]] = []
-        if isinstance(value, Symbol):
-            yield guard, value
-            if value.contents is not None:
-                inner = [(TRUE, value.contents)]
-            elif value.cells and (
-                classes.FIELDS_CELL in value.cells or (into_objects and not depth and value.path != ("self",))
-            ):
-                inner = [(TRUE, cell) for key, cell in value.cells.items() if isinstance(key, str)]
-        elif isinstance(value, Choice):
-            inner, depth = value.options, depth - 1
-        elif isinstance(value, Sequence):
-            inner = [*value.entries, *([(TRUE, value.rest)] if value.rest and not value.entries else [])]
-        elif isinstance(value, Mapping):
-            inner = [(TRUE, cell) for cell in value.cells.values()]
-        elif isinstance(value, StreamContext):
-            inner = [(TRUE, value.stream)]
-        if depth < _MAX_NESTING:
-            for paths, part in reversed(inner):
-                if paths := m.logic.both(guard, paths):
-                    pending.append((paths, part, depth + 1))
 
 
 def call(m: Machine, dotted: str, given: Call) -> Value | None:
@@ -175,101 +140,6 @@ def _next(m: Machine, given: Call) -> Value:
     return m.each(given.args[0], advance)
 
 
-def _getattr(m: Machine, given: Call) -> Value:
-    if len(given.args) < 2:
-        return m.unknown()
-    owner, default = given.args[0], given.argument(2)
-
-    def read(name: Value) -> Value:
-        if isinstance(owner, Reference) and owner.dotted == "torch" and devices.is_device_name(name):
-            return Reference(streams.DEVICE_MODULE)
-        if not (isinstance(name, Const) and isinstance(name.value, str)):
-            if isinstance(owner, Symbol) and tensor_ops.is_known_tensor(owner):
-                return Partial(Reference("torch.Tensor.clone"), [owner])
-            return items.element_of(m, owner, name) if isinstance(owner, Symbol) else m.unknown()
-        return default if owner is NONE and default else attributes.read(m, owner, name.value, given.site)
-
-    return m.each(given.args[1], read)
-
-
-def _setattr(m: Machine, given: Call) -> Value:
-    if len(given.args) == 3:
-        owner, name, value = given.args
-        if isinstance(name, Const) and isinstance(name.value, str):
-            attributes.write(m, owner, name.value, value, given.site)
-        else:
-            items.write(m, owner, name, value, given.site)
-            calls.let_escape(m, value)
-    return NONE
-
-
-def _hasattr(m: Machine, given: Call) -> Value:
-    owner, name = given.args[0], given.args[-1]
-    if (
-        isinstance(owner, Symbol)
-        and isinstance(name, Const)
-        and not isinstance(owner.cells.get(name.value, Choice([])), Choice)
-    ):
-        return Const(True)
-    return conditions.as_value(m.logic.atom(("hasattr", m.key_of(owner), m.key_of(name))))
-
-
-def _isinstance(m: Machine, given: Call) -> Value:
-    types = given.args[-1]
-    kinds = [kind for _, kind in types.entries] if isinstance(types, Sequence) else [types]
-    logic = m.logic
-    results = [
-        (guard, logic.any_of(_is_a(m, value, kind) for kind in kinds)) for guard, value in m.options(given.args[0])
-    ]
-    if len({result for _, result in results}) == 1:
-        return conditions.as_value(results[0][1])
-    return conditions.as_value(logic.any_of(logic.both(guard, result) for guard, result in results))
-
-
-def _is_a(m: Machine, value: Value, kind: Value) -> Guard:
-    name = kind.dotted.rpartition(".")[2] if isinstance(kind, Reference) else ""
-    is_known_type = isinstance(kind, Class) or name in tensors.TENSOR_TYPES
-    is_container_type = name in _CONTAINER_TYPES or name in _MAPPING_TYPES or name in python.SCALAR_TYPES
-    if isinstance(value, Sequence) and (is_known_type or is_container_type):
-        return (
-            TRUE
-            if _CONTAINER_TYPES.get(name) in ("", value.kind) or (name == "list" and value.kind == "unknown")
-            else FALSE
-        )
-    if isinstance(value, Mapping) and (is_known_type or is_container_type):
-        return TRUE if name in _MAPPING_TYPES else FALSE
-    if value is NONE:
-        return FALSE
-    if isinstance(value, Const) and (is_known_type or is_container_type):
-        return TRUE if type(value.value).__name__ == name else FALSE
-    if isinstance(value, Symbol):
-        if value.cls is not None and value.exists and (is_known_type or is_container_type):
-            if isinstance(kind, Class) or name != "tuple":
-                return TRUE if kind in classes.lineage(m, value.cls) else FALSE
-        elif tensor_ops.is_known_tensor(value) and value.exists and (name == "Tensor" or is_container_type):
-            return TRUE if name == "Tensor" else FALSE
-        elif name == "Tensor" and value.role is Role.UNKNOWN:
-            m.storage_of(value).is_tested_as_tensor = True
-        elif name == "Stream" and value.lane:
-            return TRUE
-        return (
-            conditions.equals_constant(m, m.scalar("type", value.key), m.key_of(kind))
-            if is_container_type or name == "Tensor"
-            else m.logic.atom(("isinstance", value.key, m.key_of(kind)))
-        )
-    return m.logic.atom(("isinstance", m.key_of(value), m.key_of(kind)))
-
-
-def _super(m: Machine, given: Call) -> Value:
-    frame = m.frame
-    while frame.enclosing is not None and not (frame.function and frame.function.owner):
-        frame = frame.enclosing
-    function = frame.function
-    if function is None or function.owner is None or not function.code.parameters:
-        return m.unknown()
-    return Super(frame.variables.get(function.code.parameters[0].name) or m.unknown(), function.owner)
-
-
 def _number(m: Machine, given: Call) -> Value:
     value = given.args[0]
     if isinstance(value, Symbol) and value.lane or is_scalar(value):
@@ -323,7 +193,7 @@ def tree_map(m: Machine, function: Value, tree: Value, given: Call) -> Value:
 
 
 def _tree_leaves(m: Machine, given: Call) -> Value:
-    return Sequence("list", tuple(leaves(m, given.args[:1])), born=m.live, counted=False)
+    return Sequence("list", tuple(contents.leaves(m, given.args[:1])), born=m.live, counted=False)
 
 
 def _named_tuple(m: Machine, given: Call) -> Value:
@@ -354,42 +224,11 @@ def _as_context(m: Machine, given: Call) -> Value:
     return function
 
 
-def _thread(m: Machine, given: Call) -> Value:
-    thread = m.unknown(Role.OBJECT, exists=True)
-    arguments = loops.elements(m, given.kwargs.get("args", NONE), 2, given.site).entries
-    keywords = given.kwargs.get("kwargs")
-    named = {k: v for k, v in keywords.cells.items() if isinstance(k, str)} if isinstance(keywords, Mapping) else {}
-    thread.cells[_THREAD_CELL] = Partial(given.argument(1, "target") or NONE, [value for _, value in arguments], named)
-    return thread
-
-
-def _in_thread(m: Machine, given: Call) -> Value:
-    return callbacks.spawn(m, given.args[0], Call(given.site, given.args[1:], given.kwargs, given.spread))
-
-
-def _task(m: Machine, given: Call) -> Value:
-    for value in given.args:
-        if isinstance(value, Suspended):
-            callbacks.spawn(m, value, Call(given.site, []), is_thread=False)
-    return m.scalar()
-
-
-def call_thread_method(m: Machine, receiver: Symbol, name: str, given: Call) -> Value | None:
-    is_thread_class = receiver.cls is not None and python.THREAD_CLASS in classes.library_bases(m, receiver.cls)
-    if is_thread_class or _THREAD_CELL in receiver.cells:
-        if name == "start":
-            target = receiver.cells.get(_THREAD_CELL) or attributes.read(m, receiver, "run", given.site)
-            callbacks.spawn(m, target, Call(given.site, []))
-        return m.scalar()
-    if name == "create_task":
-        return _task(m, given)
-    skipped = {"submit": 0, "run_in_executor": 1}.get(name)
-    if skipped is None or len(given.args) <= skipped or callbacks.function_in(given.args[skipped]) is None:
-        return None
-    future = m.unknown(Role.OBJECT, exists=True)
-    result = _in_thread(m, Call(given.site, given.args[skipped:], given.kwargs, given.spread))
-    future.cells["result"] = Partial(Reference("typing.cast"), [NONE, result])
-    return result if skipped else future
+def _namespace(m: Machine, given: Call) -> Value:
+    instance = m.unknown(Role.OBJECT, exists=True)
+    instance.cells.update(given.kwargs)
+    instance.cells[classes.FIELDS_CELL] = Const(tuple(given.kwargs))
+    return instance
 
 
 def _first(m: Machine, given: Call) -> Value:
@@ -412,11 +251,11 @@ _FUNCTIONS: dict[str, Callable[[Machine, Call], Value]] = {
     "dict": _dictionary,
     "iter": _iter,
     "next": _next,
-    "getattr": _getattr,
-    "setattr": _setattr,
-    "hasattr": _hasattr,
-    "isinstance": _isinstance,
-    "super": _super,
+    "getattr": lambda m, given: introspection.call_getattr(m, given),
+    "setattr": lambda m, given: introspection.call_setattr(m, given),
+    "hasattr": lambda m, given: introspection.call_hasattr(m, given),
+    "isinstance": lambda m, given: introspection.call_isinstance(m, given),
+    "super": lambda m, given: introspection.call_super(m, given),
     "int": _number,
     "float": _number,
     "bool": _bool,
@@ -449,13 +288,13 @@ _FUNCTIONS: dict[str, Callable[[Machine, Call], Value]] = {
     "contextlib.ExitStack": lambda m, given: ExitStack(),
     "contextlib.AsyncExitStack": lambda m, given: ExitStack(),
     **dict.fromkeys(("queue.Queue", "queue.SimpleQueue", "queue.PriorityQueue", "asyncio.Queue"), _collect("queue")),
-    "threading.Thread": _thread,
+    "threading.Thread": lambda m, given: threads.new_thread(m, given),
     "threading.local": lambda m, given: m.unknown(),
-    "types.SimpleNamespace": lambda m, given: _namespace(m, given),
-    "asyncio.to_thread": _in_thread,
-    "asyncio.create_task": _task,
-    "asyncio.ensure_future": _task,
-    "asyncio.gather": _task,
+    "types.SimpleNamespace": _namespace,
+    "asyncio.to_thread": lambda m, given: threads.run_in_thread(m, given),
+    "asyncio.create_task": lambda m, given: threads.start_tasks(m, given),
+    "asyncio.ensure_future": lambda m, given: threads.start_tasks(m, given),
+    "asyncio.gather": lambda m, given: threads.start_tasks(m, given),
     "asyncio.run": lambda m, given: suspension.run_to_end(m, given.args[0], given.site),
     "asyncio.sleep": lambda m, given: NONE,
     "asyncio.Event": lambda m, given: m.scalar(),
@@ -473,10 +312,3 @@ _NEED_NO_ARGUMENT = frozenset(
         and name[-7:] not in ("closing", "manager")
     )
 )
-
-
-def _namespace(m: Machine, given: Call) -> Value:
-    instance = m.unknown(Role.OBJECT, exists=True)
-    instance.cells.update(given.kwargs)  # type: ignore[arg-type]
-    instance.cells[classes.FIELDS_CELL] = Const(tuple(given.kwargs))
-    return instance

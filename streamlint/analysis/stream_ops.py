@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from streamlint.analysis import attributes, conditions, devices, lifetimes, stdlib
+from streamlint.analysis import attributes, conditions, contents, devices, lifetimes
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.machine import Machine
@@ -52,13 +52,11 @@ def _is_unknown_item(step: Hashable) -> bool:
 def lanes_of(m: Machine, stream: Value | None) -> Lanes:
     """The streams that an argument may be. None means the current one."""
     lanes: Lanes = []
-    before = m.live
-    for m.live, option in m.options(stream or NONE):
+    for option in m.on_paths(m.options(stream or NONE)):
         if option is NONE:
             lanes += m.current_lanes()
         else:
             lanes.append((m.live, lane_of(m, option if isinstance(option, Symbol) else m.unknown())))
-    m.live = before
     return lanes
 
 
@@ -100,15 +98,13 @@ def call_wait_stream(m: Machine, name: str, call: Call) -> Value:
 
 
 def record(m: Machine, event: Value, lanes: Lanes, site: Site) -> None:
-    before = m.live
-    for m.live, option in m.options(event):
+    for option in m.on_paths(m.options(event)):
         if isinstance(option, Symbol):
             mark = Lane(LaneKind.MARK)
             option.marks = [] if option.marks is None else option.marks
             option.role = Role.EVENT if option.role is Role.UNKNOWN else option.role
             option.marks += [m.order(lane, mark, site, m.logic.both(guard, m.live)) for guard, lane in lanes]
             m.store(option.cells, _MARK_CELL, m.stream_of(mark), option.born, NONE)
-    m.live = before
 
 
 def call_record(m: Machine, name: str, call: Call) -> Value:
@@ -126,8 +122,7 @@ def call_record_event(m: Machine, name: str, call: Call) -> Value:
 def marks_of(m: Machine, event: Value, site: Site) -> Lanes:
     """What waiting on an event waits for."""
     marks: Lanes = []
-    before = m.live
-    for m.live, option in m.options(event):
+    for option in m.on_paths(m.options(event)):
         if not isinstance(option, Symbol) or option.detail is RECORDED_OUT_OF_VIEW:
             marks.append((m.live, PAST if option is NONE else ANY))
             continue
@@ -147,7 +142,6 @@ def marks_of(m: Machine, event: Value, site: Site) -> Lanes:
                 marks.append((guard, PAST if is_older else ANY))
             elif option.detail is not m.turn and not option.marks:
                 marks.append((guard, PAST))
-    m.live = before
     return marks
 
 
@@ -205,7 +199,7 @@ def call_query(m: Machine, name: str, call: Call) -> Value:
 
 def call_record_stream(m: Machine, name: str, call: Call) -> Value:
     lanes = lanes_of(m, call.argument(1, "stream") or m.unknown())
-    for guard, symbol in stdlib.leaves(m, call.args[:1], into_objects=True):
+    for guard, symbol in contents.leaves(m, call.args[:1], into_objects=True):
         if symbol.role is Role.UNKNOWN:
             storage = m.storage_of(symbol)
             storage.is_tensor |= symbol is call.args[0]

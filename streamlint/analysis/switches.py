@@ -61,9 +61,8 @@ def enter(m: Machine, stream: Value, site: Site, *, is_guess: bool = False) -> C
     state, block, before = dict(m.state), m.block, m.live
     outer = m.current_lanes()
     lanes = _streams(m, stream, is_guess=is_guess)
-    for m.live, lane in lanes:
+    for lane in m.on_paths(lanes):
         _make_current(m, lane)
-    m.live = before
     if any(lane.is_side for _, lane in lanes):
         m.block = StreamBlock(site, m.tick(), outer, block)
         m.notable_events += 1
@@ -97,7 +96,7 @@ def call_set_stream(m: Machine, name: str, call: Call) -> Value:
     before, block = m.live, m.block
     if stream is SETTER_RESULT and (opened := _open_switches(m, before)) and not m.muted:
         m.state_hazards.append(StateHazard(Fault.RESTORES_NONE, call.site, m.turn, opened[-1].site, opened[-1].lane))
-    for m.live, lane in _streams(m, stream):
+    for lane in m.on_paths(_streams(m, stream)):
         if not _undo_switch(m, lane, call.site) and not m.muted:
             previous = [(guard, known) for guard, known in m.current_lanes() if known is not lane]
             if previous or lane.device != m.device:
@@ -106,7 +105,6 @@ def call_set_stream(m: Machine, name: str, call: Call) -> Value:
                 if lane.is_side:
                     m.block = StreamBlock(call.site, m.tick(), previous, block)
         _make_current(m, lane)
-    m.live = before
     m.notable_events += 1
     return SETTER_RESULT
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from streamlint.analysis import accesses, conditions, devices, lifetimes, loops, old_torch, stdlib
+from streamlint.analysis import accesses, conditions, contents, devices, lifetimes, loops, old_torch
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import Guard
 from streamlint.analysis.machine import Machine, is_scalar
@@ -34,7 +34,7 @@ def is_on_host(storage: Storage) -> bool:
 
 def operands_in(m: Machine, values: list[Value]) -> Operands:
     """Whatever among the values may be a tensor."""
-    return [(guard, symbol) for guard, symbol in stdlib.leaves(m, values) if symbol.role is Role.UNKNOWN]
+    return [(guard, symbol) for guard, symbol in contents.leaves(m, values) if symbol.role is Role.UNKNOWN]
 
 
 def mark_tensor(m: Machine, value: Value) -> None:

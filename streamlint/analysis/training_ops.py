@@ -10,9 +10,9 @@ from streamlint.analysis import (
     callbacks,
     calls,
     classes,
+    contents,
     devices,
     old_torch,
-    stdlib,
     tensor_ops,
 )
 from streamlint.analysis.frames import Site
@@ -192,7 +192,7 @@ def call_new_optimizer(m: Machine, dotted: str, call: Call) -> Value:
 
 def call_step(m: Machine, optimizer: Symbol, call: Call) -> Value | None:
     if optimizer.role is Role.OPTIMIZER:
-        parameters = [symbol for _, symbol in stdlib.leaves(m, [optimizer.detail])]
+        parameters = [symbol for _, symbol in contents.leaves(m, [optimizer.detail])]
     elif training.LIKE_AN_OPTIMIZER.search(optimizer.name) and len(m.gradients) == 1:
         parameters = [m.leaves[storage] for storage in m.gradients]
     else:

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from streamlint.analysis import accesses, callbacks, calls, classes, stdlib, stream_ops, suspension, tensor_ops
+from streamlint.analysis import (
+    accesses,
+    callbacks,
+    calls,
+    classes,
+    contents,
+    stream_ops,
+    suspension,
+    tensor_ops,
+)
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import ANY, HOST, Birth, Place, Skip, Storage, Via
 from streamlint.analysis.values import Call, Const, Function, Role, Suspended, Symbol, Value
@@ -60,7 +69,7 @@ def _run(
         operands.append(receiver)
     outputs = {id(value) for keyword, value in given.kwargs.items() if keyword in tensors.OUTPUT_KEYWORDS}
     sources: list[Storage] = []
-    first_arguments = [symbol for _, symbol in stdlib.leaves(m, [*given.args, *given.spread][:1])]
+    first_arguments = [symbol for _, symbol in contents.leaves(m, [*given.args, *given.spread][:1])]
     is_submodule = (
         receiver is not None
         and receiver.cls is not None
@@ -68,7 +77,7 @@ def _run(
         and classes.is_module(m, receiver.cls)
     )
     runs_model = m.block is not None and not is_transfer and (is_submodule or bool(training.LIKE_A_MODEL.search(name)))
-    for guard, symbol in stdlib.leaves(m, operands):
+    for guard, symbol in contents.leaves(m, operands):
         if symbol.role is Role.OBJECT and may_keep:
             calls.let_escape(m, symbol)
         if symbol.role is not Role.UNKNOWN:
@@ -123,7 +132,7 @@ def doubt_streams_in(m: Machine, given: Call) -> bool:
     """Allows for every wait that the streams and events among the arguments make possible."""
     found = False
     named = {id(value) for keyword, value in given.kwargs.items() if streams.LIKE_A_STREAM.search(keyword)}
-    for guard, symbol in stdlib.leaves(m, given.everything(), into_objects=True):
+    for guard, symbol in contents.leaves(m, given.everything(), into_objects=True):
         if symbol.role in (Role.UNKNOWN, Role.STREAM) and (
             symbol.lane or id(symbol) in named or streams.LIKE_A_STREAM.search(symbol.name)
         ):

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from streamlint.config.resolver import Resolver
 from streamlint.config.selection import UNUSED_SUPPRESSION
 from streamlint.config.settings import UsageError
-from streamlint.runner.tasks import Task, may_matter, plan_file, read_file
+from streamlint.runner.tasks import Task, imports_to_follow, may_matter, new_helpers, plan_file, read_file
 
 if TYPE_CHECKING:
+    from streamlint.borrowed import Helpers
     from streamlint.diagnostics import Diagnostic
     from streamlint.runner.cache import Cache
 
@@ -31,7 +32,8 @@ def lint_files(
     if jobs is not None and jobs < 1:
         raise UsageError(f"`jobs` must be at least 1, not {jobs}")
     cache = _open_cache(cache_dir) if len(files) >= MIN_FILES_TO_REMEMBER_QUIET else None
-    tasks = [task for path in files if (task := _triage(path, resolver, cache))]
+    helpers = new_helpers()
+    tasks = [task for path in files if (task := _triage(path, resolver, cache, helpers))]
     if tasks and cache is None:
         cache = _open_cache(cache_dir)
     diagnostics: list[Diagnostic] = []
@@ -59,7 +61,7 @@ def _open_cache(folder: str | None) -> Cache | None:
     return Cache(folder)
 
 
-def _triage(path: str, resolver: Resolver, cache: Cache | None) -> Task | None:
+def _triage(path: str, resolver: Resolver, cache: Cache | None, helpers: Helpers) -> Task | None:
     config = resolver.config(os.path.dirname(path))
     selection = config.selection(path)
     criteria = (config.options.wrappers, config.options.shortcuts, selection.enables(UNUSED_SUPPRESSION))
@@ -67,9 +69,12 @@ def _triage(path: str, resolver: Resolver, cache: Cache | None) -> Task | None:
         status = os.stat(path)
         matters = cache.matters(path, status, criteria) if cache else None
         if matters is None:
-            matters = may_matter(path, read_file(path), config.options, selection)
+            data = read_file(path)
+            matters = may_matter(path, data, config.options, selection) or imports_to_follow(path, data)
             if cache:
                 cache.record_matters(path, status, criteria, matters)
+        if matters is not True:
+            matters = bool(helpers.imported_by(path, matters or [], config.options))
     except Exception:  # The worker meets the same fault, and reports it for this file.
         return plan_file(path, 0, resolver)
     return plan_file(path, status.st_size, resolver) if matters else None

@@ -21,6 +21,7 @@ from streamlint.frontend.files import digest, still_holds
 from streamlint.runner.tasks import Outcome, Task, read_file
 
 if TYPE_CHECKING:
+    from streamlint.borrowed import Import
     from streamlint.diagnostics import Diagnostic
 
 # A file changed this recently could change again within the same tick of its file system's clock.
@@ -47,14 +48,14 @@ class Cache:
         self._still_holds = functools.cache(still_holds)
         self._criteria: dict[object, str] = {}
 
-    def matters(self, path: str, status: os.stat_result, criteria: object) -> bool | None:
-        """What the look at the bytes said, if the file is untouched since."""
+    def matters(self, path: str, status: os.stat_result, criteria: object) -> bool | list[Import] | None:
+        """What the look at the bytes said, if the file is untouched since: yes, or the imports that it depends on."""
         entry = self._entry(path, "triage")
         if entry and entry[0] == _stamp(status) and entry[1] == self._key(criteria):
-            return bool(entry[2])
+            return entry[2] if isinstance(entry[2], list) else bool(entry[2])
         return None
 
-    def record_matters(self, path: str, status: os.stat_result, criteria: object, matters: bool) -> None:
+    def record_matters(self, path: str, status: os.stat_result, criteria: object, matters: bool | list[Import]) -> None:
         if _changed_at(status) < self._started - SETTLING_NANOSECONDS:
             self._record(path, "triage", [_stamp(status), self._key(criteria), matters])
 

@@ -7,7 +7,7 @@ import os
 import stat
 from typing import TYPE_CHECKING, NamedTuple
 
-from streamlint import native
+from streamlint import borrowed, native
 from streamlint.config.resolver import Resolver
 from streamlint.config.selection import UNUSED_SUPPRESSION, Selection
 from streamlint.discovery import NOTEBOOK_SUFFIX, PYTHON_SUFFIXES, absolute_path, shown_path
@@ -92,6 +92,30 @@ def may_matter(path: str, data: bytes, options: AnalysisOptions, selection: Sele
     return mentions_streams(data, options)
 
 
+def imports_to_follow(path: str, data: bytes) -> list[borrowed.Import]:
+    """A file that does not matter by itself does if one of these gives it a stream helper."""
+    return borrowed.imports_of_caller(data) if language(path) == PYTHON else []
+
+
+def new_helpers() -> borrowed.Helpers:
+    from streamlint.frontend.files import Disk
+    from streamlint.frontend.resolution import Resolver as ImportResolver
+
+    resolver = ImportResolver(Disk())
+
+    def locate(importer: str, dotted: str, level: int) -> str | None:
+        found = resolver.resolve(importer, dotted, level)
+        return None if found is None or found.endswith(os.sep) else found
+
+    def read(path: str) -> bytes | None:
+        try:
+            return read_file(path)
+        except OSError:
+            return None
+
+    return borrowed.Helpers(locate, read)
+
+
 def plan_file(path: str, size: int, resolver: Resolver) -> Task:
     """The task for an absolute path."""
     folder = os.path.dirname(path)
@@ -107,7 +131,9 @@ def plan_source(path: str, data: bytes, resolver: Resolver) -> Task | None:
     if path != STDIN and resolver.is_excluded(absolute):
         return None
     if not may_matter(path, data, config.options, config.selection(absolute)):
-        return None
+        imports = imports_to_follow(path, data)
+        if not imports or not new_helpers().imported_by(absolute, imports, config.options):
+            return None
     return plan_file(absolute, len(data), resolver)._replace(path=path, data=data)
 
 

@@ -1,0 +1,49 @@
+"""Walks the symbols inside containers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from streamlint.analysis import (
+    classes,
+)
+from streamlint.analysis.logic import TRUE, Guard
+from streamlint.analysis.machine import Machine
+from streamlint.analysis.values import (
+    Choice,
+    Mapping,
+    Sequence,
+    StreamContext,
+    Symbol,
+    Value,
+)
+
+_MAX_NESTING = 4
+
+
+def leaves(m: Machine, values: list[Value], *, into_objects: bool = False) -> Iterator[tuple[Guard, Symbol]]:
+    """Every symbol among the values and inside their containers, with the paths on which it is there."""
+    pending = [(m.live, value, 0) for value in reversed(values)]
+    while pending:
+        guard, value, depth = pending.pop()
+        inner: list[tuple[Guard, Value]] = []
+        if isinstance(value, Symbol):
+            yield guard, value
+            if value.contents is not None:
+                inner = [(TRUE, value.contents)]
+            elif value.cells and (
+                classes.FIELDS_CELL in value.cells or (into_objects and not depth and value.path != ("self",))
+            ):
+                inner = [(TRUE, cell) for key, cell in value.cells.items() if isinstance(key, str)]
+        elif isinstance(value, Choice):
+            inner, depth = value.options, depth - 1
+        elif isinstance(value, Sequence):
+            inner = [*value.entries, *([(TRUE, value.rest)] if value.rest and not value.entries else [])]
+        elif isinstance(value, Mapping):
+            inner = [(TRUE, cell) for cell in value.cells.values()]
+        elif isinstance(value, StreamContext):
+            inner = [(TRUE, value.stream)]
+        if depth < _MAX_NESTING:
+            for paths, part in reversed(inner):
+                if paths := m.logic.both(guard, paths):
+                    pending.append((paths, part, depth + 1))
