@@ -50,7 +50,8 @@ def confirm(job: Job) -> Outcome:
     except CaptureRejected as rejection:
         return session.rejected(*rejection.args)
     except GpuFault as fault:
-        return fault.outcome or Outcome("could-not-run", str(fault))
+        outcome = fault.outcome or Outcome("could-not-run", str(fault))
+        return replace(session.failure or outcome, sequel=outcome.sequel)
 
 
 def _confirm_fault(job: Job, program: Program, setting: Setting, distributed: bool) -> Outcome:
@@ -64,6 +65,8 @@ class _Session:
         self._deadline = time.monotonic() + 0.6 * job.timeout
         self._in_order = self._experiments = self._idle_programs = 0
         self._verdict_on_fault: Callable[[], Outcome] | None = None
+        self.failure: Outcome | None = None
+        """The first experiment that ran and showed nothing."""
         self._first = Place(job, job.first)
         self._second = Place(job, job.second) if job.second and job.kind == "race" else None
         self._readings: list[tuple[Place, Place | None]]
@@ -75,7 +78,6 @@ class _Session:
 
     def conclude(self) -> Outcome:
         test = self._test_state if self._job.kind == "stream-state" else self._test_race
-        failure = None
         for group in self._casting.groups():
             tested = self._in_order = 0
             for program in self._with_callers(group):
@@ -84,7 +86,7 @@ class _Session:
                 outcome = test(program)
                 if outcome and outcome.verdict == "confirmed":
                     return outcome
-                failure = failure or outcome
+                self.failure = self.failure or outcome
                 tested += outcome is not None
                 if tested >= MOST_EXPERIMENTS or time.monotonic() > self._deadline:
                     break
@@ -92,12 +94,14 @@ class _Session:
             overruled = tested and not program.made_up and self._job.kind != "stream-state"
             if overruled or self._job.code == "STL207" or time.monotonic() > self._deadline:
                 break
-        if self._job.code == "STL207" and (failure or not any("raised" in text for text in self._casting.complaints)):
+        if self._job.code == "STL207" and (
+            self.failure or not any("raised" in text for text in self._casting.complaints)
+        ):
             raise CannotRun("It needs two GPUs: with a single rank the collective was skipped or changed nothing.")
-        if failure is None:
+        if self.failure is None:
             complaint = next(iter(self._casting.complaints), "No inputs could be made: nothing here can be called.")
             raise CannotRun(complaint + self._casting.left_out)
-        return failure
+        return self.failure
 
     def _with_callers(self, programs: Iterator[Program]) -> Iterator[Program]:
         """Code that confuses the default stream with the current one fails only for a caller on another stream."""

@@ -81,8 +81,6 @@ class Writer:
             self._call("call", f"{name}.apply({{}})", target.forward, skip=int(takes_context))
         else:
             self._class(name, target)
-        if self._job.kind == "reuse":
-            self._add("", ALLOCATE, 1)
         self._add("", f"return {{'results': seen, '{name}': subject}}", 1)
         steps = {number: key for number, (key, _) in enumerate(self._lines, 1)}
         return Driver("".join(f"{line}\n" for _, line in self._lines), steps)
@@ -138,6 +136,8 @@ class Writer:
             elif inspect.isasyncgenfunction(inner):
                 call = f"asyncio.run(asyncio.wait_for(anext({call}), None))"
             self._add(key, f"seen.append(caller_reads({call}{', backward=True' * self._backward}))", depth)
+        if self._job.kind == "reuse":
+            self._add(key, ALLOCATE, depth)
         if variables:
             self._add(key, f"seen.append([{', '.join(variables)}, *caller_reads([{', '.join(variables)}])])", depth)
 
