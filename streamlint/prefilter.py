@@ -6,10 +6,11 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from streamlint.options import AnalysisOptions
 
-_STREAM_CALLS = (
-    rb"(?:wait|record|set|current|default)_stream\b|setStream|wait_event|StreamContext|\b(?:External)?[sS]tream\s*\("
-    rb"|\.[sS]tream\b|\bstream\s+as\b|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
+_SWITCHES = (
+    rb"set_stream\b|setStream|StreamContext\(|\b(?:External)?[sS]tream\s*\(|partial\([\w.]+\.stream\b"
+    rb"|\b[sS]tream\s+as\b|=[^=]*\.stream\s*$|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
 )
+_STREAM_CALLS = rb"(?:wait|record|current|default)_stream\b|wait_event|\.[sS]tream\b"
 _STREAM_USERS = (b"torch", b"cuda", b"accelerator", b"wait_stream", b"wait_event", b"record_stream", b"current_stream")
 _BACKGROUND_WORK = (b"isend", b"irecv", b"ops._caffe2", b"import _caffe2")
 _LONG_FILE = 70_000
@@ -36,6 +37,5 @@ def mentions_streams(data: bytes, options: AnalysisOptions) -> bool:
 
     import re
 
-    return any(
-        re.search(_STREAM_CALLS, line) for line in data.split(b"\n") if b"tream" in line or b"wait_event" in line
-    )
+    pattern = re.compile(_SWITCHES if len(data) >= _LONG_FILE else _SWITCHES + b"|" + _STREAM_CALLS)
+    return any(pattern.search(line) for line in data.split(b"\n") if b"tream" in line or b"wait_event" in line)

@@ -241,10 +241,12 @@ class Machine:
             result = list(zip(logic.partition(len(result), vague=True), (value for _, value in result), strict=True))
         if len(result) > MAX_OPTIONS:
             lost = logic.any_of(guard for guard, _ in result[MAX_OPTIONS - 1 :])
-            for _, value in result[MAX_OPTIONS - 1 :]:
-                if isinstance(value, Symbol) and value.storage is not None:
-                    value.storage.is_persistent = True
-            result[MAX_OPTIONS - 1 :] = [(lost, self.unknown())]
+            storages = [getattr(value, "storage", None) for _, value in result[MAX_OPTIONS - 1 :]]
+            for storage in filter(None, storages):
+                storage.is_persistent = True
+            rest = self.unknown()
+            self.storage_of(rest).is_tensor = all(storage and storage.is_tensor for storage in storages)
+            result[MAX_OPTIONS - 1 :] = [(lost, rest)]
         return Choice(result)
 
     def on_paths(self, options: Iterable[tuple[Guard, T]]) -> Iterator[T]:

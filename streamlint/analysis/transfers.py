@@ -159,6 +159,7 @@ def call_pin(m: Machine, name: str, call: Call) -> Value:
     tensor_ops.touch(m, operands, call.site, Place.HOST)
     result = tensor_ops.new_tensor(m, call.site, Place.HOST)
     m.storage_of(result).pinned = TRUE
+    m.storage_of(result).holds_indices = any(m.storage_of(symbol).holds_indices for _, symbol in operands)
     return result
 
 

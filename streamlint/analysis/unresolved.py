@@ -48,12 +48,8 @@ def _run(
     m: Machine, path: tuple[Hashable, ...], receiver: Symbol | None, name: str, given: Call, *, may_order: bool
 ) -> Symbol:
     site = given.site
-    if (
-        given.args
-        and tensors.LIKE_A_VIEW.search(name)
-        and tensor_ops.is_known_tensor(base := given.args[0])
-        and isinstance(base, Symbol)
-    ):
+    base = next(calls.symbols_in(m, given.args[:1]), None) if tensors.LIKE_A_VIEW.search(name) else None
+    if base is not None and base.role is Role.UNKNOWN:
         return tensor_ops.view(m, base, (name, site.position))
     if may_order or streams.MAY_ORDER.search(name):
         m.doubt_everything(site)

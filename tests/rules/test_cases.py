@@ -7,7 +7,11 @@ import pytest
 from rule_cases import BAD, GOOD, MARKER, expected, lint, name_of, unmarked
 
 # Bugs that are found only when main() shows how the code is called.
-MISSED_WITHOUT_MAIN = {"pairs/host_optimizer_upload_wrong_event", "pairs/page_offsets_padded_after_upload"}
+MISSED_WITHOUT_MAIN = {
+    "pairs/host_optimizer_upload_wrong_event",
+    "pairs/offload_hook_swaps_data_under_compute",
+    "pairs/page_offsets_padded_after_upload",
+}
 
 
 def plain(text):
