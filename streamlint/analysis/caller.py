@@ -42,6 +42,7 @@ class Caller:
         """False where real callers are in view but were not reached: what they do first is unknown."""
         self.takes_results = takes_results and presumes
         """False where the real callers are in view, and wait for what they get."""
+        self._set_up_cost = 0, 0
         self._has_promised = False
         self._notable_events = 0
         self._unpacking: tuple[Value, Value] | None = None
@@ -63,12 +64,15 @@ class Caller:
         m.root.returns, m.root.results = [], []
         action()
         turn.end = m.tick()
+        if setup:
+            self._set_up_cost = m.steps, m.logic.effort
         m.live = TRUE
 
     @property
     def is_spent(self) -> bool:
         """Whether this run has had its share. What it has not reached gets a run of its own."""
-        return self.m.steps > STEPS_PER_RUN or self.m.logic.effort > EFFORT_PER_RUN
+        steps, effort = self._set_up_cost
+        return self.m.steps - steps > STEPS_PER_RUN or self.m.logic.effort - effort > EFFORT_PER_RUN
 
     def settle(self) -> None:
         """What a constructor launched has long finished when the methods are called."""

@@ -33,11 +33,10 @@ def label(lane: Lane) -> str:
     """A name for a lane that is the same in the traces of different entry points."""
     if lane.kind in (LaneKind.ENTRY, LaneKind.DEFAULT):
         return "<entry>"
-    return (
-        lane.name.rpartition(".")[2].removesuffix("_ctx").removesuffix("_context")
-        if lane.is_side
-        else f"<{lane.kind.name}>"
-    )
+    if not lane.is_side:
+        return f"<{lane.kind.name}>"
+    name = lane.path[-1] if lane.path[:1] == ("self",) and isinstance(lane.path[-1], str) else lane.name
+    return name.rpartition(".")[2].removesuffix("_ctx").removesuffix("_context")
 
 
 def is_tensor(storage: Storage) -> bool:
@@ -157,7 +156,8 @@ class Doubt:
             return False
         function = block.site.frame.function
         text = block.site.module.source.text
-        if f"{label(lane)}.wait_" in text[function.node.start if function else 0 : block.site.node.start]:
+        before_block = text[function.node.start if function else 0 : block.site.node.start]
+        if f"{label(lane)}.wait_" in before_block or f"{lane.name}.wait_" in before_block:
             return False
         joins = self.joins(access)
         if any(edge.site.frame is block.site.frame for edge in joins):

@@ -11,7 +11,16 @@ SAMPLES = dict(
         r"(?ms)^=== ([^\n]+)\n(.*?)(?=^===|\Z)", Path(__file__).with_name("fixes.txt").read_text(encoding="utf-8")
     )
 )
-ADVICE_ONLY = {"STL402"}
+# These have no mechanical fix, or none that could be placed; the finding stays, with advice.
+ADVICE_ONLY = {
+    "pairs/expert_splits_sync_wrong_stream",
+    "pairs/numba_kernel_launched_without_stream",
+    "pairs/offload_hook_swaps_data_under_compute",
+    "pairs/oom_fallback_returns_on_side_stream",
+    "pairs/pycuda_copy_on_driver_stream",
+    "pairs/request_handler_polls_inside_block",
+    "pairs/tensorrt_enqueued_on_private_stream",
+}
 
 
 def side_of(sample, sign):
@@ -36,6 +45,7 @@ def test_a_fixed_case_is_clean_and_stays_as_it_is(path, tmp_path):
     text = unmarked(path.read_text(encoding="utf-8"))
     result = fix(text, tmp_path / "case.py")
     fixed = result.data.decode()
-    assert {finding.code for finding in result.remaining} <= ADVICE_ONLY
+    remaining = [finding for finding in result.remaining if finding.code != "STL402"]
+    assert bool(remaining) == (name_of(path) in ADVICE_ONLY)
     assert fix(fixed, tmp_path / "case.py").data == result.data
     assert fixed.count("cuda.synchronize()") == text.count("cuda.synchronize()")
