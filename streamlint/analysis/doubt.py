@@ -192,7 +192,11 @@ class Doubt:
 
     def knows_protocol(self, first: Turn, second: Turn) -> bool:
         """Whether a caller can be expected to make the two calls with nothing in between."""
-        return self.trace.is_small or {first.name, second.name} <= python.PROTOCOL_METHODS | {"__init__"}
+        return (
+            self.trace.is_small
+            or self.trace.has_small_class
+            or {first.name, second.name} <= python.PROTOCOL_METHODS | {"__init__"}
+        )
 
     @cached_property
     def _waits(self) -> dict[Turn, list[Edge]]:

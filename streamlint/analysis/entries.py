@@ -11,6 +11,7 @@ from streamlint.analysis import attributes, callbacks, calls, classes, scopes, s
 from streamlint.analysis.caller import Caller
 from streamlint.analysis.frames import Spelling
 from streamlint.analysis.machine import Machine
+from streamlint.analysis.program import is_short
 from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.trace import HOST, Access, Via
 from streamlint.analysis.values import Call, Class, Function, Partial, Role, Symbol, Value
@@ -21,6 +22,7 @@ NewCaller = Callable[[Machine], Caller]
 MODULE_ENTRY = "<module>"
 OWN_CALL = re.compile(r"\bself\.(\w+)\(")
 _BASE_CALLER_LEVELS = 2
+SMALL_CLASS = 2_000
 _CHEAP_ROUND = 250
 _NOT_CALLED_DIRECTLY = frozenset(
     ("__init__", "__post_init__", "__new__", "__enter__", "__exit__", "__aenter__", "__aexit__", "__repr__", "__del__")
@@ -172,6 +174,7 @@ def _drive_class(
     ):
         _drive_autograd_function(caller, cls)
         return
+    m.trace.has_small_class = is_short(m.program.code_text(cls.module, node), SMALL_CLASS)
     instance = construct(caller, cls)
     _loosen(m, relevance, instance, node)
     downloads = any(

@@ -54,9 +54,8 @@ class Program:
         self.options = options
         self.wrappers = {name: streams.WRAPPER_EFFECTS[role] for name, role in options.wrappers}
         self.wrapper_names = {name.rpartition(".")[2]: effect for name, effect in self.wrappers.items()}
-        self.is_small = (
-            len(module.source.text.encode(errors="replace")) < 8 * SMALL_FILE
-            and len("".join(without_prose(module.source.text).split())) < SMALL_FILE
+        self.is_small = len(module.source.text.encode(errors="replace")) < 8 * SMALL_FILE and is_short(
+            without_prose(module.source.text), SMALL_FILE
         )
         self._reads_closely = self.is_small or bool(_FOREIGN.search(module.source.text))
         self._pins_memory = "pin_memory" in module.source.text
@@ -162,6 +161,10 @@ class Program:
 
 def without_prose(text: str) -> str:
     return _DOCSTRING_OR_COMMENT.sub("", text)
+
+
+def is_short(code: str, limit: int) -> bool:
+    return len("".join(code.split())) < limit
 
 
 def words_in(text: str) -> frozenset[str]:

@@ -164,7 +164,7 @@ class RaceFinder:
             return False
         if is_presumed and _spans_devices(second):
             return False
-        if self.trace.is_small:
+        if self.trace.is_small or first.library or second.library:
             return not (is_presumed and first.lane.is_side)
         if doubt.tries_to_order(first, second.lane, second.index, second.turn):
             return False

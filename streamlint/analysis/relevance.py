@@ -10,6 +10,7 @@ from streamlint.frontend import ir
 from streamlint.models import python
 
 CALLER_LEVELS = 2
+MAX_FEEDERS = 6
 FUNCTION_CALLER_LEVELS = 2
 MAX_CALLERS_PER_NAME = 3
 _OWN_MEMBER = re.compile(r"\b(?:self|cls|ctx|super\(\))\.(\w+)")
@@ -54,7 +55,10 @@ class Relevance:
             (node.name, program.words(module, node)) for node in waiters if not python.LIKE_SHUTDOWN.search(node.name)
         ]
         self.runs_module_body = self.matters_at_top_level(loose) and (
-            self.is_small or "__main__" in loose or program.starts_hazards(_without_imports(loose))
+            self.is_small
+            or "__main__" in loose
+            or bool(self._aliases)
+            or program.starts_hazards(_without_imports(loose))
         )
 
     def matters_at_top_level(self, text: str) -> bool:
@@ -175,8 +179,13 @@ class Relevance:
             only_waits = len(text) < 1500 and _WAITS.search(text) and not node.name.startswith("_")
             if is_entry or (only_waits and node not in self.anchors):
                 chosen.append(node)
-        # The methods that matter most come first, in case the run's share is spent before the end.
-        return chosen if is_small else sorted(chosen, key=lambda node: node not in relevant)
+        # A few short methods that may feed the others come first, in case the run's share is spent before the end.
+        feeders = [node for node in chosen if node not in relevant]
+        return (
+            chosen
+            if is_small
+            else feeders[:MAX_FEEDERS] + [node for node in chosen if node in relevant] + feeders[MAX_FEEDERS:]
+        )
 
 
 def _is_layer(methods: list[ir.FunctionDef]) -> bool:

@@ -238,6 +238,8 @@ class Trace:
     """Whether the file is short enough that all of its code is in view and is run."""
     forked_in_text: frozenset[str]
     """The names of the streams that anything in the file makes wait."""
+    has_small_class: bool = False
+    """Whether the class under test is short enough for any order of its methods to be a likely one."""
     events: list[Event] = field(default_factory=list)
     turns: list[Turn] = field(default_factory=list)
     allocations: list[Storage] = field(default_factory=list)
