@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from streamlint.options import AnalysisOptions
 
 _SWITCHES = (
+    rb"def record_stream\b|"
     rb"set_stream\b|setStream|StreamContext\(|\b(?:External)?[sS]tream\s*\(|partial\([\w.]+\.stream\b"
     rb"|\b[sS]tream\s+as\b|=[^=]*\.stream\s*$|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
 )

@@ -211,7 +211,7 @@ def annotate(m: Machine, value: Value, annotation: Spelling) -> None:
     """Lets a type annotation say what an unknown value is."""
     if not isinstance(value, Symbol) or value.role is not Role.UNKNOWN or value.annotation or value.cls:
         return
-    names = _type_names(annotation.node)
+    names = type_names(annotation.node)
     if names and names <= tensors.TENSOR_TYPES:
         m.storage_of(value).is_tensor = True
     elif names and names <= python.SCALAR_TYPES:
@@ -220,12 +220,12 @@ def annotate(m: Machine, value: Value, annotation: Spelling) -> None:
         value.annotation = annotation
 
 
-def _type_names(node: ir.Node) -> set[str]:
+def type_names(node: ir.Node) -> set[str]:
     if isinstance(node, ir.BinOp):
-        return set().union(_type_names(node.first), *(_type_names(part) for _, part in node.rest))
+        return set().union(type_names(node.first), *(type_names(part) for _, part in node.rest))
     if isinstance(node, ir.Index) and calls.last_name(node.value) in ("Optional", "Union"):
         parts = node.index.items if isinstance(node.index, ir.Display) else [node.index]
-        return set().union(*map(_type_names, parts))
+        return set().union(*map(type_names, parts))
     if isinstance(node, ir.Const):
         return set() if node.value is None else {str(node.value).rpartition(".")[2]}
     return {calls.last_name(node)}
@@ -235,7 +235,7 @@ def class_of(m: Machine, symbol: Symbol) -> Class | None:
     """The class that the symbol was made from or annotated with."""
     annotation, symbol.annotation = symbol.annotation, None
     if annotation is not None:
-        names = _type_names(annotation.node)
+        names = type_names(annotation.node)
         if len(names) == 1 and (name := names.pop()).isidentifier() and name[0].isupper():
             value = scopes.load_global(m, annotation.module, name)
             if isinstance(value, Class):

@@ -6,9 +6,9 @@ from collections.abc import Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from streamlint.analysis import captures, entries, restoration, switches
+from streamlint.analysis import captures, entries, recorders, restoration, switches
 from streamlint.analysis.doubt import Doubt, Link
-from streamlint.analysis.hazards import Entry, Fault, Futility, Hazard, Race, StateHazard
+from streamlint.analysis.hazards import Entry, Fault, Futility, Hazard, Race, Reuse, StateHazard
 from streamlint.analysis.logic import TooComplexError
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.ordering import Ordering
@@ -103,6 +103,10 @@ def _analyse_alone(
             run.doubt = Doubt(run.machine.logic, run.machine.trace, program.waiting_functions)
             found = _hazards(run, elsewhere, leaking, findings)
         hazards += found
+    # Where the harm itself is in view, that is the better report.
+    for point in () if any(isinstance(hazard, Reuse) for hazard in hazards) else recorders.trials(relevance):
+        if (run := _run(program, point, findings)) is not None:
+            hazards += _attributed(list(run.machine.state_hazards), run)
     unique: dict[Hashable, Hazard] = {}
     for hazard in hazards:
         if any(site.module is module and site.frame is not None for site in hazard.focus.outward()):

@@ -50,6 +50,7 @@ class Fault(Enum):
     FIRST_RANDOM_OP = auto()
     RECURRENT_OP = auto()
     UNJOINED_FORK = auto()
+    FIELD_NOT_RECORDED = auto()
 
 
 @dataclass(slots=True, eq=False, repr=False)

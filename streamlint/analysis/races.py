@@ -245,13 +245,10 @@ class RaceFinder:
 
 def _spans_devices(access: Access) -> bool:
     """One `with` that enters two streams sets those of two devices, and the caller's is one of them."""
-    block = access.block
-    if block is None or block.parent is None:
+    opener = access.block.site.seen_from(access.site) if access.block else None
+    if opener is None or not isinstance(opener.statement, ir.With):
         return False
-    inner, outer = block.site.seen_from(block.parent.site), block.parent.site.seen_from(block.site)
-    return (
-        inner is not None and outer is not None and inner.statement is outer.statement and inner.node is not outer.node
-    )
+    return sum("stream" in opener._replace(node=item).text for item, _ in opener.statement.items) > 1
 
 
 def _share_block(first: Access, second: Access) -> bool:

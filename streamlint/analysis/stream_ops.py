@@ -161,6 +161,9 @@ def call_wait_event(m: Machine, name: str, call: Call) -> Value:
 def call_wait(m: Machine, name: str, call: Call) -> Value:
     """`event.wait(stream)` and `work.wait()`."""
     waited = call.args[0]
+    if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN and not streams.LIKE_AN_EVENT.search(waited.name):
+        # It may be a signal from a thread that has synchronised.
+        m.doubt_everything(call.site)
     is_work = isinstance(waited, Symbol) and waited.role is Role.WORK
     _wait_for_event(m, waited, lanes_of(m, None if is_work else call.argument(1, "stream")), call.site)
     if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN:

@@ -47,6 +47,7 @@ LIKE_KEEPING = Hint(
 # A call with such a name answers a question, and makes no tensor.
 LIKE_A_LOOKUP = Hint(r"^_*(get|is|has|should|can|use|num|check|find|lookup|collect|extract|list)(_|$)")
 PROTOCOL_METHODS = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ next forward backward")
+REFLECTION = words("fields __dict__ vars getattr asdict astuple __slots__ __dataclass_fields__ _fields")
 CALLED_BY_PYTHON = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ __setitem__")
 # An argument with such a name outlives the call.
 LIKE_LONG_LIVED = Hint(r"buf|pool|param|state|static|dst|dest|out")

@@ -62,6 +62,7 @@ DEVICE_MODULE_GETTERS = words("get_accelerator get_device_module _get_device_mod
 
 SWITCHING_NAMESPACE = "torch.ops._caffe2."
 
+RECORD_STREAM = "record_stream"
 METHODS = {
     "wait_stream": Effect.WAIT_STREAM,
     "wait_event": Effect.WAIT_EVENT,

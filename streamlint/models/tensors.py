@@ -122,6 +122,8 @@ MODELLED_MODULES = COMPUTE_MODULES | words(
 )
 HOST_LIBRARIES = words("numpy")
 
+# The types named for a dtype, such as IntTensor, are on the host.
+DEVICE_TENSOR_TYPE = "Tensor"
 TENSOR_TYPES = words("Tensor Parameter FloatTensor LongTensor IntTensor BoolTensor")
 DTYPES = re.compile(r"(b?float|u?int|complex)\d*(_\w+)?$|(half|double|long|short|bool)$")
 HOST_DEVICES = words("cpu meta")

@@ -8,6 +8,9 @@ rebinding, `del`, the end of a scope, `resize_(0)` or `.data =`.
 `record_stream` is not the only remedy. Nothing is reported if the allocating stream waits for the use before it
 allocates again, as in fork, join and wait again.
 
+A class's own `record_stream` method is reported too, if it leaves out a field that is declared as a tensor or as
+another class with such a method.
+
 ## Example
 ```diff
  import torch
@@ -27,12 +30,12 @@ from collections.abc import Iterator
 
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Reuse
+from streamlint.analysis.hazards import Fault, Reuse, StateHazard
 from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.frontend import ir
 from streamlint.rules.shared import edits, operands, reuses, spelling, syntax, waits
-from streamlint.rules.shared.wording import Words
+from streamlint.rules.shared.wording import Words, label
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
@@ -41,6 +44,18 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             name, user = reuses.name_of(reuse, words), words.stream(reuse.use.lane)
             message = f"the memory of {name} may be reused while {user} still needs it"
             yield reuses.diagnostic(findings, reuse, words, "STL301", message, _fix(findings, reuse, words))
+    for hazard in findings.hazards:
+        if isinstance(hazard, StateHazard) and hazard.fault is Fault.FIELD_NOT_RECORDED and hazard.other:
+            field = hazard.other.text.rpartition(".")[2]
+            yield Diagnostic(
+                "STL301",
+                f"this `record_stream` leaves out `{field}`, whose memory may be reused while the stream needs it",
+                findings.module.source.path,
+                hazard.site.span,
+                label=f"never reaches `self.{field}`",
+                related=(label(hazard.other, "holds device memory"),),
+                fix=Fix("record it with the others", f"self.{field}.record_stream(stream)"),
+            )
 
 
 def _fix(findings: Findings, reuse: Reuse, words: Words) -> Fix:
