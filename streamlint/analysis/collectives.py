@@ -40,6 +40,8 @@ def _launch(m: Machine, written: list[Value], read: list[Value], is_async: Guard
     for guard, symbol, writes in operands if is_certain else ():
         accesses.on_lane(m, m.collectives, logic.both(guard, is_async), symbol, site, writes=writes, via=Via.COLLECTIVE)
     work = m.unknown(Role.WORK, exists=True)
+    # The handle keeps the outputs alive for `result()`.
+    work.cells["outputs"] = Sequence("list", tuple((TRUE, value) for value in written))
     stream_ops.record(m, work, [(m.live, m.collectives)], site)
     return m.narrow(m.choose([(is_async, work), (is_async ^ 1, NONE)]))
 

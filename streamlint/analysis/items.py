@@ -156,7 +156,8 @@ def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:
     if not options or (sequence.rest is not None and m.logic.without(m.live, covered)):
         if sequence.rest is None and not sequence.counted:
             sequence.rest = m.unknown()
-        options.append((covered ^ 1, element_of(m, sequence.rest or m.unknown(), index)))
+        sequence.ghost = sequence.ghost or m.unknown()
+        options.append((covered ^ 1, element_of(m, sequence.rest or sequence.ghost, index)))
     return m.narrow(m.choose(options))
 
 

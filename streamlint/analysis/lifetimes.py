@@ -181,7 +181,8 @@ def _referents(m: Machine, holder: object, paths: Guard) -> Iterator[object]:
     elif isinstance(holder, (Choice, Sequence)):
         options = holder.options if isinstance(holder, Choice) else holder.entries
         yield from (value for guard, value in options if both(guard, paths))
-        yield getattr(holder, "rest", None)
+        if isinstance(holder, Sequence):
+            yield from (holder.rest, holder.ghost)
     elif isinstance(holder, Mapping):
         yield from holder.cells.values()
         yield from holder.keys.values()

@@ -121,5 +121,15 @@ def _check_not_switched(m: Machine, frame: Frame, site: Site, fault: Fault) -> N
     }
     for _, lane in m.current_lanes():
         if lane.is_side and not lane.is_guess and lane not in on_entry:
-            m.state_hazards.append(StateHazard(fault, site, m.turn, opener, lane))
+            hazard = StateHazard(fault, site, m.turn, opener, lane)
+            if not _is_bare_yield(site):
+                # A block is reported once, and best where the consumer is given something to work on.
+                m.state_hazards[:] = [
+                    known for known in m.state_hazards if known.cause != hazard.cause or not _is_bare_yield(known.site)
+                ]
+            m.state_hazards.append(hazard)
             return
+
+
+def _is_bare_yield(site: Site) -> bool:
+    return isinstance(site.node, ir.Yield) and site.node.value is None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from streamlint.analysis import accesses, conditions, devices, tensor_ops
+from streamlint.analysis import accesses, conditions, devices, tensor_ops, unresolved
 from streamlint.analysis.frames import Site
 from streamlint.analysis.logic import FALSE, TRUE, Guard
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import HOST, Birth, Place, Via
 from streamlint.analysis.values import NONE, Call, Const, Role, Sequence, Symbol, Value
-from streamlint.models import tensors
+from streamlint.models import streams, tensors
 
 
 def _non_blocking(m: Machine, call: Call, position: int | None) -> Guard:
@@ -20,6 +20,9 @@ def _non_blocking(m: Machine, call: Call, position: int | None) -> Guard:
 
 def call_move(m: Machine, name: str, call: Call) -> Value:
     """`.to`, `.cuda` and `.cpu`."""
+    if any(map(streams.LIKE_A_STREAM.search, call.kwargs)):
+        # No method of a tensor takes a stream, so this is a batch's own.
+        return unresolved.call_library(m, name, call)
     flags = [value for value in call.args[1:] if isinstance(value, Const) and isinstance(value.value, bool)]
     others = [value for value in call.args[1:] if value not in flags]
     casts = tensors.DTYPE in call.kwargs or any(map(devices.is_dtype, others))

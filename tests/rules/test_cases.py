@@ -68,3 +68,18 @@ def test_a_good_file_is_clean(path, form, tmp_path):
 def test_every_bad_file_has_a_twin_and_every_known_miss_a_file():
     assert BAD and all(path.with_name("good.py") in GOOD for path in BAD)
     assert set(map(name_of, BAD)) >= MISSED_WITHOUT_MAIN
+
+
+def test_a_block_with_several_yields_is_reported_where_it_hands_over_a_value(tmp_path):
+    text = """import torch
+
+def rollouts(env, stream):
+    with torch.cuda.stream(stream):
+        while env.running:
+            frames = env.rollout()
+            if frames is None:
+                yield
+                continue
+            yield frames
+"""
+    assert reports(text, tmp_path) == {(10, "STL106")}

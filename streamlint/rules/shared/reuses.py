@@ -9,6 +9,7 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Reuse
 from streamlint.analysis.trace import HOST, Birth
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
+from streamlint.frontend import ir
 from streamlint.rules.shared import evidence, operands, timeline, wording
 from streamlint.rules.shared.wording import Words
 
@@ -19,7 +20,9 @@ def all_of(findings: Findings) -> Iterator[tuple[Reuse, Words]]:
 
 def name_of(reuse: Reuse, words: Words) -> str:
     handover = reuse.use.storage.handover
-    return wording.quoted(handover.text) if handover and not reuse.use.lane.is_side else words.tensor(reuse.use)
+    if handover is None or reuse.use.lane.is_side or isinstance(handover.node, ir.Yield):
+        return words.tensor(reuse.use)
+    return wording.quoted(handover.text)
 
 
 def diagnostic(
