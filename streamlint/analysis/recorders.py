@@ -59,9 +59,15 @@ def _try(m: Machine, owner: ir.ClassDef, node: ir.FunctionDef) -> None:
             and storage not in recorded
             and not storage.is_persistent
             and not storage.may_be_host
+            and not _is_recorded_by_users(cls, name)
         ):
             m.state_hazards.append(StateHazard(Fault.FIELD_NOT_RECORDED, method, m.turn, declaration))
             return
+
+
+def _is_recorded_by_users(cls: Class, field: str) -> bool:
+    text = cls.module.source.text
+    return f".{field}.{streams.RECORD_STREAM}(" in text[: cls.node.start] + text[cls.node.end :]
 
 
 def _recorders(m: Machine, cls: Class) -> list[Function]:

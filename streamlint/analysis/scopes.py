@@ -11,6 +11,7 @@ from streamlint.analysis import statements
 from streamlint.analysis.frames import Frame
 from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
+from streamlint.analysis.program import words_in
 from streamlint.analysis.values import (
     Choice,
     Const,
@@ -29,6 +30,8 @@ from streamlint.models import lookup
 BUILTINS = "builtins."
 _BUILTIN_NAMES = frozenset(vars(builtins))
 _SETTLED_STEPS = 150
+# Starting with the literal makes the search many times faster than a leading `\b`.
+_GLOBAL_STATEMENT = re.compile(r"global(?<!\wglobal)\b(.*)")
 
 
 class Import(Value):
@@ -102,8 +105,8 @@ def _evaluate_global(m: Machine, frame: Frame, name: str) -> None:
                 elif isinstance(source, Reference) and lookup.is_listed(f"{source.dotted}.{name}"):
                     scratch.variables[name] = Reference(f"{source.dotted}.{name}")
     if name in scratch.variables:
-        is_rebound = (
-            bool(re.search(rf"\bglobal\b[^\n]*\b{name}\b", module.source.text)) if _is_plain(bindings) else False
+        is_rebound = _is_plain(bindings) and any(
+            name in words_in(names) for names in _GLOBAL_STATEMENT.findall(module.source.text)
         )
         frame.variables[name] = loosened(m, scratch.variables[name], (module.name, name), is_rebound)
 

@@ -18,7 +18,9 @@ _NUMBER_THEN_KEYWORD = re.compile(r"\d\w*(?:and|or|if|for)")
 
 def file_excess(text: str) -> str | None:
     """Says which limit a file exceeds."""
-    if len(text) * limits.TOKENS_PER_LINE > limits.MAX_FILE_TOKENS or text.count("{") > limits.MAX_CHAIN_LENGTH:
+    breaks = text.count("\n") + text.count(";")
+    most_tokens = len(text) - text.count(" ") + limits.TOKENS_PER_LINE * breaks + 3 * text.count("{")
+    if most_tokens > limits.MAX_FILE_TOKENS or text.count("{") > limits.MAX_CHAIN_LENGTH:
         mask = mask_text(text)  # This also refuses f-strings with too many fields, on which CPython is quadratic.
         field_tokens = 3 * (text.count("{") - mask.count("{"))
         if _has_more_tokens(mask, limits.MAX_FILE_TOKENS - field_tokens):

@@ -45,7 +45,9 @@ def test_the_output_matches_its_snapshot(path, tmp_path, monkeypatch):
 def test_every_finding_ends_with_a_line_to_paste_and_every_race_shows_both_ends(path, tmp_path):
     for finding in lint(unmarked(path.read_text(encoding="utf-8")), tmp_path / "case.py"):
         assert finding.label and (finding.fix.paste or finding.code == "STL402")
-        if finding.evidence.kind != "stream-state":
+        if finding.evidence is None:
+            assert finding.code == "STL301" and finding.related
+        elif finding.evidence.kind != "stream-state":
             assert any(label.role == "producer" for label in finding.related) or "caller" in finding.notes[-1]
             assert [step.kind for step in finding.timeline].count("missing-wait") == 1
 
