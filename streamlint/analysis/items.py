@@ -117,13 +117,7 @@ def positions(m: Machine, sequence: Sequence, index: Value) -> list[tuple[Guard,
     present = [at for at, (guard, _) in enumerate(entries) if logic.both(guard, m.live)]
     if isinstance(index, Const) and isinstance(index.value, int):
         skipped = index.value if index.value >= 0 else -index.value - 1
-        found, taken = [], FALSE
-        for at in (present if index.value >= 0 else present[::-1])[skipped:]:
-            found.append((logic.without(entries[at][0], taken), at))
-            taken = logic.either(taken, entries[at][0])
-            if not logic.without(m.live, taken):
-                break
-        return found
+        return _after_skipping(m, entries, present if index.value >= 0 else present[::-1], skipped)
     present = present[:MAX_RING]
     return (
         list(
@@ -132,6 +126,25 @@ def positions(m: Machine, sequence: Sequence, index: Value) -> list[tuple[Guard,
         if present
         else []
     )
+
+
+def _after_skipping(m: Machine, entries: tuple[Option, ...], order: list[int], skipped: int) -> list[tuple[Guard, int]]:
+    """The entry that has `skipped` others before it, which differs by path where entries are conditional."""
+    logic = m.logic
+    found = []
+    preceded_by = {0: TRUE}
+    for at in order:
+        there = entries[at][0]
+        if logic.both(guard := logic.both(preceded_by.get(skipped, FALSE), there), m.live):
+            found.append((guard, at))
+        following: dict[int, Guard] = {}
+        for count, paths in preceded_by.items():
+            for total, part in ((count, logic.without(paths, there)), (count + 1, logic.both(paths, there))):
+                if total <= skipped and logic.both(part, m.live):
+                    following[total] = logic.either(following.get(total, FALSE), part)
+        if not (preceded_by := following):
+            break
+    return found
 
 
 def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:

@@ -164,11 +164,15 @@ class RaceFinder:
             return False
         if is_presumed and _spans_devices(second):
             return False
+        forgotten = self.logic.abstractions(first.guard), self.logic.abstractions(second.guard)
+        if first.lane.is_side and forgotten[0] - forgotten[1] and forgotten[1] - forgotten[0]:
+            # Each end rests on a condition that was simplified away, and the two may exclude each other.
+            return False
         if self.trace.is_small or first.library or second.library:
             return not (is_presumed and first.lane.is_side)
         if doubt.tries_to_order(first, second.lane, second.index, second.turn):
             return False
-        may_exclude = self.logic.abstractions(second.guard) - self.logic.abstractions(first.guard)
+        may_exclude = forgotten[1] - forgotten[0]
         if may_exclude and not is_presumed and not (second.lane.is_side and doubt.lacks_fork(second)):
             return False
         if _share_block(first, second):
