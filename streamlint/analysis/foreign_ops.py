@@ -57,10 +57,6 @@ def call_current_stream(m: Machine, dotted: str, call: Call) -> Value:
     return _tagged(m, stream_ops.lanes_of(m, _current(m, library_of(dotted))), library_of(dotted))
 
 
-def call_context(m: Machine, dotted: str, call: Call) -> Value:
-    return call_external_stream(m, dotted, call)
-
-
 def make_current(m: Machine, stream: Symbol) -> Callable[[], None]:
     cell = ("library", stream.library)
     previous = _current(m, stream.library)

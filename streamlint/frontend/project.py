@@ -51,7 +51,7 @@ class Project:
         self._trim_cache()
         text = _decode(data)
         run_with_deep_stack(lambda: check_syntax(text))
-        module = self._modules[self._linted] = self._module(path, self._linted, data, digest(data))
+        module = self._modules[self._linted] = self._module(path, self._linted, data, digest(data), text)
         return module
 
     def find(self, importer: Module, dotted: str, level: int) -> Module | None:
@@ -118,7 +118,8 @@ class Project:
         except ValueError:  # It is on another Windows drive.
             return location
 
-    def _module(self, path: str, location: str, data: bytes, content_digest: str) -> Module:
+    def _module(self, path: str, location: str, data: bytes, content_digest: str, text: str | None = None) -> Module:
+        """`text` is `data` decoded, if the caller already has it."""
         from streamlint.frontend.layout import Layout
         from streamlint.frontend.outline import Outline
         from streamlint.frontend.source import Source
@@ -127,7 +128,7 @@ class Project:
         key = content_digest + location
         parsed = self._parsed.pop(key, None)
         if parsed is None:
-            layout = Layout(_decode(data))
+            layout = Layout(_decode(data) if text is None else text)
             parsed = layout, Outline(layout, 0, len(layout.text))
         layout, body = self._parsed[key] = parsed
         return Module(Source(path, layout.text), body, self._resolver.dotted_name(location), location)

@@ -25,7 +25,6 @@ SET_UP_AND_TEAR_DOWN = (
     ("setup_module", "teardown_module"),
     ("setup_function", "teardown_function"),
 )
-CLEANUP_REGISTRARS = words("addCleanup addClassCleanup addfinalizer")
 TEST_PREFIX = "test"
 SCRIPT_ENTRY = "main"
 THREAD_CLASS = "threading.Thread"

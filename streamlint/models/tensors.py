@@ -58,7 +58,6 @@ COMPUTE = words(
     "reciprocal relu repeat roll round rsqrt scatter scatter_add sigmoid sign sin softmax sort sqrt square std sub sum "
     "tanh tile topk tril triu type type_as var where"
 )
-IN_PLACE_WITHOUT_READING = words("zero_ fill_")
 
 # Strings, containers, modules and other objects have these too, so they do not show that a value is a tensor.
 AMBIGUOUS_METHODS = words(
