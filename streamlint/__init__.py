@@ -19,12 +19,12 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from streamlint.api import lint_paths, lint_source
     from streamlint.config.settings import Settings, UsageError
     from streamlint.diagnostics import Diagnostic, Edit, Fix, Label, Span
+    from streamlint.doors.api import lint_paths, lint_source
 else:
     _HOMES = {
-        **dict.fromkeys(("lint_paths", "lint_source"), "streamlint.api"),
+        **dict.fromkeys(("lint_paths", "lint_source"), "streamlint.doors.api"),
         **dict.fromkeys(("Settings", "UsageError"), "streamlint.config.settings"),
         **dict.fromkeys(("Diagnostic", "Edit", "Fix", "Label", "Span"), "streamlint.diagnostics"),
     }

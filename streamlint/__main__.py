@@ -8,6 +8,6 @@ if __name__ == "__main__":
     if sys.path and sys.path[0] in ("", os.getcwd()):
         del sys.path[0]
 
-    from streamlint.cli import main
+    from streamlint.doors.cli import main
 
     sys.exit(main())

@@ -7,8 +7,8 @@ from streamlint import borrowed, prefilter
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from streamlint.diagnostics import Diagnostic
-    from streamlint.frontend.project import Project
     from streamlint.options import AnalysisOptions
+    from streamlint.project.modules import Project
 
 _ERROR_CODES = {"unreadable": "STL901", "syntax": "STL902", "limit": "STL903"}
 _ERROR_WORDS = {"unreadable": "cannot be read", "syntax": "cannot be parsed", "limit": "is not analysed"}
@@ -23,8 +23,8 @@ def check_python(path: str, data: bytes, options: AnalysisOptions, project: Proj
         return []
 
     from streamlint.diagnostics import Diagnostic
-    from streamlint.frontend.source import SourceError
-    from streamlint.frontend.stack import run_with_deep_stack
+    from streamlint.source.stack import run_with_deep_stack
+    from streamlint.source.text import SourceError
 
     try:
         return run_with_deep_stack(lambda: _check(path, data, options, project, helpers))

@@ -24,8 +24,8 @@ from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import ANY, HOST, Access, Birth, Origin, Place, Turn, Via
 from streamlint.analysis.values import NONE, Call, Cells, Const, Function, Partial, Role, Suspended, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import python, tensors, training
+from streamlint.source import ir
 
 STEPS_PER_CALL = 700
 STEPS_PER_SECOND_LOOK = 80

@@ -43,9 +43,9 @@ from streamlint.analysis.values import (
     Symbol,
     Value,
 )
-from streamlint.frontend import ir
-from streamlint.frontend.source import SourceError
 from streamlint.models import foreign, lookup, python, streams, tensors, training
+from streamlint.source import ir
+from streamlint.source.text import SourceError
 
 GRID = "[grid]"
 """The keyword under which `kernel[grid](...)` passes its grid."""

@@ -18,10 +18,10 @@ from streamlint.analysis.values import (
     Symbol,
     Value,
 )
-from streamlint.frontend import ir
-from streamlint.frontend.source import SourceError
 from streamlint.models import lookup, python, tensors, training
 from streamlint.models.effects import Effect
+from streamlint.source import ir
+from streamlint.source.text import SourceError
 
 FIELDS_CELL = ("fields",)
 UNRESOLVED_BASE = "?"

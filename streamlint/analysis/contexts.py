@@ -30,8 +30,8 @@ from streamlint.analysis.values import (
     Symbol,
     Value,
 )
-from streamlint.frontend import ir
 from streamlint.models import streams
+from streamlint.source import ir
 
 Undo = Callable[[], object]
 

@@ -19,12 +19,12 @@ from streamlint.analysis.reuse import ReuseFinder
 from streamlint.analysis.second_look import SecondLook
 from streamlint.analysis.trace import Access, Edge, LaneKind, Place, Via
 from streamlint.analysis.values import Role, Symbol
-from streamlint.frontend import ir
-from streamlint.frontend.source import SourceError
+from streamlint.source import ir
+from streamlint.source.text import SourceError
 
 if TYPE_CHECKING:
-    from streamlint.frontend.project import Module, Project
     from streamlint.options import AnalysisOptions
+    from streamlint.project.modules import Module, Project
 
 # After one of these, work runs on the wrong stream, and the races that follow are no separate cause.
 _DERAILING = frozenset(Fault) - {Fault.PRIVATE_SETTER, Fault.NO_FINALLY, Fault.FIRST_RANDOM_OP, Fault.RECURRENT_OP}

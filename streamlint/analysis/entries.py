@@ -15,8 +15,8 @@ from streamlint.analysis.program import is_short
 from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.trace import HOST, Access, Via
 from streamlint.analysis.values import Call, Class, Function, Partial, Role, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import python, training
+from streamlint.source import ir
 
 NewCaller = Callable[[Machine], Caller]
 MODULE_ENTRY = "<module>"

@@ -23,7 +23,7 @@ from streamlint.analysis.values import (
     Symbol,
     Value,
 )
-from streamlint.frontend import ir
+from streamlint.source import ir
 
 
 def evaluate(m: Machine, node: ir.Expr) -> Value:

@@ -11,8 +11,8 @@ from streamlint.analysis.logic import FALSE, Guard
 if TYPE_CHECKING:
     from streamlint.analysis.values import Function, Value
     from streamlint.diagnostics import Span
-    from streamlint.frontend import ir
-    from streamlint.frontend.project import Module
+    from streamlint.project.modules import Module
+    from streamlint.source import ir
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -26,8 +26,8 @@ from streamlint.analysis.values import (
     Value,
     Zip,
 )
-from streamlint.frontend import ir
 from streamlint.models import tensors
+from streamlint.source import ir
 
 UNKNOWN_ITERATIONS = 4
 MAX_COUNTED_ITERATIONS = 8

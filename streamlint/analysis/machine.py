@@ -49,8 +49,8 @@ if TYPE_CHECKING:
     from streamlint.analysis.lifetimes import Watch
     from streamlint.analysis.program import Program
     from streamlint.analysis.switches import Switch
-    from streamlint.frontend import ir
-    from streamlint.frontend.project import Module
+    from streamlint.project.modules import Module
+    from streamlint.source import ir
 
 T = TypeVar("T")
 MAX_OPTIONS = 6

@@ -11,9 +11,9 @@ from streamlint.models import foreign, streams
 from streamlint.models.effects import Effect
 
 if TYPE_CHECKING:
-    from streamlint.frontend import ir
-    from streamlint.frontend.project import Module, Project
     from streamlint.options import AnalysisOptions
+    from streamlint.project.modules import Module, Project
+    from streamlint.source import ir
 
 SMALL_FILE = 4_000
 """A file with fewer characters of code than this is cheap enough to run whole."""

@@ -26,7 +26,7 @@ from streamlint.analysis.trace import (
     Turn,
     Via,
 )
-from streamlint.frontend import ir
+from streamlint.source import ir
 
 MAX_HISTORY = 24
 MAX_RACES = 50

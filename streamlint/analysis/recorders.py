@@ -14,8 +14,8 @@ from streamlint.analysis.machine import Machine
 from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.trace import Protect, Skip, Storage
 from streamlint.analysis.values import Class, Function, Partial, Role
-from streamlint.frontend import ir
 from streamlint.models import python, streams, tensors
+from streamlint.source import ir
 
 
 def trials(relevance: Relevance) -> Iterator[entries.EntryPoint]:

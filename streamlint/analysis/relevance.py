@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 
 from streamlint.analysis.program import SMALL_FILE, Program, without_prose, words_in
-from streamlint.frontend import ir
 from streamlint.models import python
+from streamlint.source import ir
 
 CALLER_LEVELS = 2
 MAX_FEEDERS = 6

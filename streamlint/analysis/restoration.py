@@ -15,8 +15,8 @@ from streamlint.analysis.relevance import Relevance
 from streamlint.analysis.switches import Switch
 from streamlint.analysis.trace import LaneKind
 from streamlint.analysis.values import Call, Const, Suspended, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import python
+from streamlint.source import ir
 
 Trial = Callable[[Caller], None]
 

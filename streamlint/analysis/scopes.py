@@ -22,10 +22,10 @@ from streamlint.analysis.values import (
     Symbol,
     Value,
 )
-from streamlint.frontend import ir
-from streamlint.frontend.project import Module
-from streamlint.frontend.source import SourceError
 from streamlint.models import lookup
+from streamlint.project.modules import Module
+from streamlint.source import ir
+from streamlint.source.text import SourceError
 
 BUILTINS = "builtins."
 _BUILTIN_NAMES = frozenset(vars(builtins))

@@ -13,8 +13,8 @@ from streamlint.analysis.machine import Machine
 from streamlint.analysis.program import Program
 from streamlint.analysis.trace import ANY, HOST, Access, Birth, Edge, Origin, Skip, Trace
 from streamlint.analysis.values import Class, Function, Partial
-from streamlint.frontend import ir
-from streamlint.frontend.source import SourceError
+from streamlint.source import ir
+from streamlint.source.text import SourceError
 
 MAX_CALLS_PER_HAZARD = 8
 

@@ -24,8 +24,8 @@ from streamlint.analysis.logic import FALSE, TRUE, Guard
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import Birth
 from streamlint.analysis.values import NONE, Choice, Class, Function, Role, Sequence, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import tensors
+from streamlint.source import ir
 
 
 def run_block(m: Machine, body: list[ir.Stmt]) -> None:

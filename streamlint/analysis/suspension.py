@@ -10,8 +10,8 @@ from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import Lane
 from streamlint.analysis.values import NONE, Choice, Suspended, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import python
+from streamlint.source import ir
 
 
 def run_generator(m: Machine, generator: Suspended, consume: Callable[[Value, Site], None], site: Site) -> None:

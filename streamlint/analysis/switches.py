@@ -13,8 +13,8 @@ from streamlint.analysis.machine import DEVICE_CELL, Machine
 from streamlint.analysis.program import without_prose
 from streamlint.analysis.trace import Lane, Lanes, StreamBlock, Turn
 from streamlint.analysis.values import NONE, Call, Const, StreamContext, Suspended, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import python
+from streamlint.source import ir
 
 SETTER_RESULT = Const(None)
 """The None that a setter returns, which some code mistakes for the previous stream."""

@@ -13,7 +13,7 @@ from streamlint.analysis.regions import Region
 if TYPE_CHECKING:
     from streamlint.analysis.frames import Site, Spelling
     from streamlint.analysis.values import Function
-    from streamlint.frontend.project import Module
+    from streamlint.project.modules import Module
 
 
 class LaneKind(Enum):

@@ -20,8 +20,8 @@ from streamlint.analysis.logic import TRUE
 from streamlint.analysis.machine import Machine
 from streamlint.analysis.trace import ANY, Birth, Place, Storage
 from streamlint.analysis.values import NONE, Call, Class, Const, Mapping, Role, Sequence, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.models import tensors, training
+from streamlint.source import ir
 
 _WEIGHTS = "parameters"
 _MAX_ANCESTORS = 400

@@ -14,8 +14,8 @@ from streamlint.analysis.trace import Edge, Lane, Origin, Storage
 if TYPE_CHECKING:
     from streamlint.analysis.callbacks import Worker
     from streamlint.analysis.frames import Frame, Site, Spelling
-    from streamlint.frontend import ir
-    from streamlint.frontend.project import Module
+    from streamlint.project.modules import Module
+    from streamlint.source import ir
 
 
 class Value:

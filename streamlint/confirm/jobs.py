@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from streamlint.diagnostics import Diagnostic, Span
-from streamlint.frontend.notebook import Notebook, read_notebook
-from streamlint.frontend.source import SourceError
+from streamlint.source.notebook import Notebook, read_notebook
+from streamlint.source.text import SourceError
 
 OLD_TORCH_ONLY = {"STL401": "1.1 and older", "STL402": "1.2 and older"}
 

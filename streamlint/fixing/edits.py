@@ -66,7 +66,7 @@ def apply_edits(path: str, data: bytes, edits: Iterable[Edit]) -> bytes:
             raise EditError("edits overlap")
     language = language_of(path)
     if language == "notebook":
-        from streamlint.frontend.notebook import read_notebook
+        from streamlint.source.notebook import read_notebook
 
         return read_notebook(data).with_edits(ordered)
     try:

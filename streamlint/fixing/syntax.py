@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 
-from streamlint.frontend.source import SourceError, decode
 from streamlint.report.document import language_of
+from streamlint.source.text import SourceError, decode
 
 
 def count_syntax_errors(path: str, data: bytes) -> int:
@@ -13,12 +13,12 @@ def count_syntax_errors(path: str, data: bytes) -> int:
     language = language_of(path)
     if language == "native":
         return _native_errors(path, data)
-    from streamlint.frontend.stack import run_with_deep_stack
-    from streamlint.frontend.syntax import check_syntax
+    from streamlint.source.stack import run_with_deep_stack
+    from streamlint.source.syntax import check_syntax
 
     try:
         if language == "notebook":
-            from streamlint.frontend.notebook import read_notebook
+            from streamlint.source.notebook import read_notebook
 
             text = read_notebook(data).text
         else:

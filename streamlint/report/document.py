@@ -9,10 +9,10 @@ from functools import cached_property
 from typing import Literal
 
 from streamlint.diagnostics import Edit
-from streamlint.frontend.source import Source, SourceError, decode, encoding_of
 from streamlint.native import SUFFIXES
 from streamlint.native.text import decode as decode_leniently
 from streamlint.report.comments import Layout, scan_native, scan_python
+from streamlint.source.text import Source, SourceError, decode, encoding_of
 
 Language = Literal["python", "notebook", "native"]
 
@@ -68,7 +68,7 @@ def read_parts(path: str, data: bytes) -> dict[int | None, Part]:
     language = language_of(path)
     try:
         if language == "notebook":
-            from streamlint.frontend.notebook import read_notebook
+            from streamlint.source.notebook import read_notebook
 
             notebook = read_notebook(data)
             return {cell: Part(notebook.cell_text(cell)) for cell in notebook.cells}

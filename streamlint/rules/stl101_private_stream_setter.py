@@ -21,8 +21,8 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, spelling, state, syntax
+from streamlint.source import ir
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:

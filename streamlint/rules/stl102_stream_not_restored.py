@@ -31,8 +31,8 @@ from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.analysis.trace import LaneKind
 from streamlint.analysis.values import Symbol
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, operands, spelling, state, syntax
+from streamlint.source import ir
 
 _NOTE = "all later work of this thread then runs on the wrong stream"
 

@@ -26,9 +26,9 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.analysis.trace import Access
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, spelling, state, syntax
 from streamlint.rules.shared.wording import quoted
+from streamlint.source import ir
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:

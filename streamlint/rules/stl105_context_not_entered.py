@@ -25,9 +25,9 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, state, syntax
 from streamlint.rules.shared.wording import quoted
+from streamlint.source import ir
 
 _ENDS_THE_BLOCK = ("synchronize(", "wait_stream(", "wait_event(", ".stream(")
 

@@ -23,8 +23,8 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, spelling, state, syntax
+from streamlint.source import ir
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:

@@ -33,9 +33,9 @@ from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault, Reuse, StateHazard
 from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, operands, reuses, spelling, syntax, waits
 from streamlint.rules.shared.wording import Words, label
+from streamlint.source import ir
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:

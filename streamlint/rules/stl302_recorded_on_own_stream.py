@@ -25,9 +25,9 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Reuse
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, reuses, spelling, syntax
 from streamlint.rules.shared.wording import quoted
+from streamlint.source import ir
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:

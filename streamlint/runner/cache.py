@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 import streamlint
 from streamlint.config.selection import UNUSED_SUPPRESSION
-from streamlint.frontend.files import digest, still_holds
+from streamlint.project.files import digest, still_holds
 from streamlint.runner.tasks import Outcome, Task, read_file
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from streamlint import catalog
 from streamlint.config.selection import INTERNAL_ERROR, UNUSED_SUPPRESSION
-from streamlint.frontend.files import digest
-from streamlint.frontend.project import Project
+from streamlint.project.files import digest
+from streamlint.project.modules import Project
 from streamlint.report.suppression import apply_suppressions
 from streamlint.runner.tasks import NATIVE, NOTEBOOK, Outcome, Task, failure, language, read_file
 

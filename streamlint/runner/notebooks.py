@@ -7,11 +7,11 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
 from streamlint.diagnostics import Diagnostic, Span, Step
-from streamlint.frontend.notebook import Notebook, read_notebook
-from streamlint.frontend.project import Project
-from streamlint.frontend.source import SourceError
 from streamlint.options import AnalysisOptions
+from streamlint.project.modules import Project
 from streamlint.python_checker import check_python
+from streamlint.source.notebook import Notebook, read_notebook
+from streamlint.source.text import SourceError
 
 _CODES = {"unreadable": "STL901", "syntax": "STL902", "limit": "STL903"}
 _PROSE_FIELDS = ("message", "label", "notes")

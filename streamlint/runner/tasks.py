@@ -98,8 +98,8 @@ def imports_to_follow(path: str, data: bytes) -> list[borrowed.Import]:
 
 
 def new_helpers() -> borrowed.Helpers:
-    from streamlint.frontend.files import Disk
-    from streamlint.frontend.resolution import Resolver as ImportResolver
+    from streamlint.project.files import Disk
+    from streamlint.project.resolution import Resolver as ImportResolver
 
     resolver = ImportResolver(Disk())
 

@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 from odd_programs import odd_program
 
-from streamlint.frontend.project import Project
 from streamlint.options import AnalysisOptions
+from streamlint.project.modules import Project
 from streamlint.python_checker import check_python
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

@@ -1,6 +1,6 @@
 import pytest
 
-from streamlint.cli import main
+from streamlint.doors.cli import main
 
 
 @pytest.fixture(autouse=True)

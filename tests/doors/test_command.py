@@ -21,9 +21,9 @@ from doors_support import (
 )
 
 import streamlint
-from streamlint.cli.arguments import build_parser
-from streamlint.cli.console import ProgressBar
 from streamlint.config.toml_file import KEYS
+from streamlint.doors.cli.arguments import build_parser
+from streamlint.doors.cli.console import ProgressBar
 
 JSON = ("--output-format", "json")
 
@@ -168,7 +168,7 @@ def test_modules_of_the_linted_project_are_never_imported():
 
 def test_a_file_with_no_stream_code_loads_nothing_heavy():
     write({"a.py": "x = 1\n", "pyproject.toml": "[project]\ndependencies = ['torch<3']"})
-    script = "import sys; from streamlint.cli import main; main(['a.py']); print(*sys.modules)"
+    script = "import sys; from streamlint.doors.cli import main; main(['a.py']); print(*sys.modules)"
     loaded = set(run(command=[sys.executable, "-c", script]).stdout.split())
     assert "streamlint.prefilter" in loaded
     heavy = {"libcst", "tree_sitter", "dataclasses", "tomllib", "pathspec", "packaging", "json", "pickle", "shutil"}

@@ -5,10 +5,10 @@ import dataclasses
 import re
 import warnings
 
-from streamlint.frontend import ir
-from streamlint.frontend.layout import Layout
-from streamlint.frontend.outline import Outline
-from streamlint.frontend.stack import run_with_deep_stack
+from streamlint.source import ir
+from streamlint.source.layout import Layout
+from streamlint.source.outline import Outline
+from streamlint.source.stack import run_with_deep_stack
 
 OPERATORS = {
     "Add": "+", "Sub": "-", "Mult": "*", "Div": "/", "FloorDiv": "//", "Mod": "%", "Pow": "**", "LShift": "<<",

@@ -7,10 +7,10 @@ import pytest
 from frontend_oracle import dump, outline
 
 from streamlint.diagnostics import Span
-from streamlint.frontend import limits
-from streamlint.frontend.project import Project
-from streamlint.frontend.source import Source, SourceError, decode, encoding_of
-from streamlint.frontend.stack import run_with_deep_stack
+from streamlint.project.modules import Project
+from streamlint.source import limits
+from streamlint.source.stack import run_with_deep_stack
+from streamlint.source.text import Source, SourceError, decode, encoding_of
 
 CLEAN = "#\n#\ndef f(é):\n    if é:\n        g('é')\n"
 
@@ -138,7 +138,7 @@ def test_deep_stack_allows_deep_recursion_and_restores_the_limit():
 def test_ctrl_c_interrupts_work_on_the_deep_stack():
     script = """
 import signal
-from streamlint.frontend.stack import run_with_deep_stack
+from streamlint.source.stack import run_with_deep_stack
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def spin():
     print(flush=True)

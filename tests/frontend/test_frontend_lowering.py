@@ -8,10 +8,10 @@ import pytest
 from frontend_fuzzing import accepted_by_cpython, damaged, random_program
 from frontend_oracle import difference_from_cpython, dump, outline
 
-import streamlint.frontend
-from streamlint.frontend import ir, parsing
-from streamlint.frontend.project import Project
-from streamlint.frontend.source import SourceError
+import streamlint.source
+from streamlint.project.modules import Project
+from streamlint.source import ir, parsing
+from streamlint.source.text import SourceError
 
 AWKWARD = [
     "(x): int = 1",
@@ -42,7 +42,7 @@ def test_awkward_forms_agree_with_cpython(text):
 
 @pytest.mark.parametrize("name", ["expressions.py", "notebook.py", "outline.py"])
 def test_real_files_agree_with_cpython(name):
-    assert difference_from_cpython(Path(streamlint.frontend.__file__).with_name(name).read_text("utf-8")) is None
+    assert difference_from_cpython(Path(streamlint.source.__file__).with_name(name).read_text("utf-8")) is None
 
 
 def test_random_programs_agree_with_cpython():
@@ -141,7 +141,7 @@ def test_heavy_modules_are_imported_only_when_needed():
     script = """
 import sys
 before = set(sys.modules)
-from streamlint.frontend.project import Project
+from streamlint.project.modules import Project
 project = Project()
 assert not {"libcst", "dataclasses", "typing", "hashlib"} & (set(sys.modules) - before)
 assert project.load("a.py", b"import a\\ndef f(): pass").body.binding("a")

@@ -4,10 +4,10 @@ import random
 import pytest
 
 from streamlint.diagnostics import Edit, Span
-from streamlint.frontend.magics import to_python
-from streamlint.frontend.notebook import read_notebook
-from streamlint.frontend.project import Project
-from streamlint.frontend.source import SourceError
+from streamlint.project.modules import Project
+from streamlint.source.magics import to_python
+from streamlint.source.notebook import read_notebook
+from streamlint.source.text import SourceError
 
 
 def code(source, **metadata):

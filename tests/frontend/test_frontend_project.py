@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from streamlint.frontend import project as project_module
-from streamlint.frontend.project import Project
-from streamlint.frontend.source import SourceError
+from streamlint.project import modules as project_module
+from streamlint.project.modules import Project
+from streamlint.source.text import SourceError
 
 
 @pytest.fixture

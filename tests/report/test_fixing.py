@@ -14,9 +14,9 @@ from report_samples import notebook
 from streamlint.diagnostics import Diagnostic, Edit, Fix, Span
 from streamlint.fixing import FixError, fix_source, unified_diff, write_fixed
 from streamlint.fixing.edits import EditError, apply_edits
-from streamlint.frontend.source import Source
 from streamlint.report.document import read_parts
 from streamlint.report.suppression import apply_suppressions
+from streamlint.source.text import Source
 
 
 def linter(*rules, path="a.py", safe=False):

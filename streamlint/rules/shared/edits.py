@@ -7,9 +7,9 @@ import re
 from streamlint.analysis.frames import Site
 from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Edit
-from streamlint.frontend import ir
-from streamlint.frontend.project import Module
+from streamlint.project.modules import Module
 from streamlint.rules.shared import syntax
+from streamlint.source import ir
 
 Edits = tuple[Edit, ...]
 

@@ -16,8 +16,8 @@ from streamlint.analysis.naming import Expression
 from streamlint.analysis.trace import HOST, Access, Edge, LaneKind
 from streamlint.analysis.values import Symbol
 from streamlint.diagnostics import Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, spelling, syntax, waits
+from streamlint.source import ir
 
 _ADVICE = "wait for the copy"
 

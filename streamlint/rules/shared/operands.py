@@ -5,8 +5,8 @@ from __future__ import annotations
 from streamlint.analysis.frames import Frame, Site
 from streamlint.analysis.trace import Access, Storage, Via
 from streamlint.analysis.values import Choice, Mapping, Sequence, Symbol, Value
-from streamlint.frontend import ir
 from streamlint.rules.shared import syntax
+from streamlint.source import ir
 
 _WHOLE_VIEWS = ("T", "mT", "H", "mH", "data")
 _MAX_CONTAINER_DEPTH = 4

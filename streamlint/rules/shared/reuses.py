@@ -9,9 +9,9 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.hazards import Reuse
 from streamlint.analysis.trace import HOST, Birth
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
-from streamlint.frontend import ir
 from streamlint.rules.shared import evidence, operands, timeline, wording
 from streamlint.rules.shared.wording import Words
+from streamlint.source import ir
 
 
 def all_of(findings: Findings) -> Iterator[tuple[Reuse, Words]]:

@@ -12,8 +12,8 @@ from streamlint.analysis.hazards import Hazard
 from streamlint.analysis.naming import Expression
 from streamlint.analysis.trace import Lane, LaneKind, StreamBlock
 from streamlint.analysis.values import Symbol
-from streamlint.frontend import ir
 from streamlint.rules.shared import syntax
+from streamlint.source import ir
 
 DEFAULT_MODULE = "torch.cuda"
 CURRENT_STREAM = f"{DEFAULT_MODULE}.current_stream()"

@@ -8,8 +8,8 @@ from streamlint.analysis.driver import Findings
 from streamlint.analysis.frames import Site
 from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Evidence, Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import evidence, syntax, wording
+from streamlint.source import ir
 
 _REPORTED_AFTER_THE_SWITCH = (
     Fault.RESTORES_NONE,

@@ -8,7 +8,7 @@ from dataclasses import fields
 from itertools import count
 
 from streamlint.analysis.frames import Site
-from streamlint.frontend import ir
+from streamlint.source import ir
 
 Level = tuple[list[ir.Stmt], ir.Stmt]
 """A block, and one statement of it."""

@@ -10,9 +10,9 @@ from streamlint.analysis.hazards import Race
 from streamlint.analysis.trace import Access, LaneKind
 from streamlint.analysis.values import Role, Symbol
 from streamlint.diagnostics import Fix
-from streamlint.frontend import ir
 from streamlint.rules.shared import edits, spelling, syntax
 from streamlint.rules.shared.wording import Words
+from streamlint.source import ir
 
 Insertion = tuple[Site, str]
 

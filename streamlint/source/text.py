@@ -114,7 +114,7 @@ def error_at(text: str, offset: int, cause: str, kind: ErrorKind = "syntax") -> 
 
 
 def _reject_invalid_bytes_in_code(text: str) -> None:
-    from streamlint.frontend.masking import mask_text
+    from streamlint.source.masking import mask_text
 
     try:
         mask = mask_text(text)

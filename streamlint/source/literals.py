@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from streamlint.frontend.limits import MAX_BRACKET_DEPTH, MAX_CHAIN_LENGTH
-from streamlint.frontend.source import error_at
+from streamlint.source.limits import MAX_BRACKET_DEPTH, MAX_CHAIN_LENGTH
+from streamlint.source.text import error_at
 
 Range = tuple[int, int]
 

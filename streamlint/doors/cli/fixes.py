@@ -7,9 +7,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 
-from streamlint.cli.console import complain, inform, write_output
-from streamlint.cli.linting import Linter
 from streamlint.diagnostics import Diagnostic
+from streamlint.doors.cli.console import complain, inform, write_output
+from streamlint.doors.cli.linting import Linter
 from streamlint.fixing import FixError, FixResult, fix_source, has_fix, unified_diff, write_fixed
 from streamlint.report import use_color
 from streamlint.runner.tasks import read_file

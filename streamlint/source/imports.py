@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from streamlint.frontend import ir
-from streamlint.frontend.layout import NAME, NAME_END, identifier
+from streamlint.source import ir
+from streamlint.source.layout import NAME, NAME_END, identifier
 
 _DOTTED = rf"{NAME}(?: *\. *{NAME})*"
 _ALIAS = rf"{_DOTTED}(?: +as +{NAME})?"

@@ -14,9 +14,9 @@ from pygls.lsp.server import LanguageServer
 
 from streamlint import __version__
 from streamlint.diagnostics import Diagnostic
+from streamlint.doors.lsp import Lint
+from streamlint.doors.lsp.convert import Snapshot
 from streamlint.fixing import fix_source, has_fix
-from streamlint.lsp import Lint
-from streamlint.lsp.convert import Snapshot
 
 _FIX_ALL = "source.fixAll.streamlint"
 _QUICK_FIX = "quickfix"

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import libcst as cst
 
-from streamlint.frontend import ir
-from streamlint.frontend.expressions import OPERATORS, ExpressionLowering
-from streamlint.frontend.imports import read_import
-from streamlint.frontend.layout import NAME_END, Layout, identifier
-from streamlint.frontend.parsing import annotation_target, parse_statement
+from streamlint.source import ir
+from streamlint.source.expressions import OPERATORS, ExpressionLowering
+from streamlint.source.imports import read_import
+from streamlint.source.layout import NAME_END, Layout, identifier
+from streamlint.source.parsing import annotation_target, parse_statement
 
 Definition = ir.FunctionDef | ir.ClassDef
 

@@ -20,10 +20,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: list[str]) -> int:
-    from streamlint.cli.arguments import parse_arguments
-    from streamlint.cli.command import run_command
-    from streamlint.cli.console import complain
     from streamlint.config.settings import UsageError
+    from streamlint.doors.cli.arguments import parse_arguments
+    from streamlint.doors.cli.command import run_command
+    from streamlint.doors.cli.console import complain
 
     try:
         return run_command(parse_arguments(argv))

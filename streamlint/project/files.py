@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import stat
 
-from streamlint.frontend.limits import MAX_FILE_BYTES
+from streamlint.source.limits import MAX_FILE_BYTES
 
 MISSING, FILE, FOLDER = "", "file", "folder"
 

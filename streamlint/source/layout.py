@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from streamlint.frontend.limits import MAX_INDENT_DEPTH
-from streamlint.frontend.literals import Range
-from streamlint.frontend.masking import mask_text
-from streamlint.frontend.source import SourceError, error_at
+from streamlint.source.limits import MAX_INDENT_DEPTH
+from streamlint.source.literals import Range
+from streamlint.source.masking import mask_text
+from streamlint.source.text import SourceError, error_at
 
 NAME_CHARACTER = r"[^\x00-/:-@\[-^`{-\x7f]"
 """ASCII letters, digits and `_`, and all beyond ASCII: `\\w` misses some characters that identifiers may hold."""

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from streamlint.diagnostics import Edit, Span
-from streamlint.frontend.limits import MAX_NOTEBOOK_BYTES
-from streamlint.frontend.magics import to_python
-from streamlint.frontend.source import Source, SourceError, unify_line_ends
+from streamlint.source.limits import MAX_NOTEBOOK_BYTES
+from streamlint.source.magics import to_python
+from streamlint.source.text import Source, SourceError, unify_line_ends
 
 _JSON = json.JSONDecoder()
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")

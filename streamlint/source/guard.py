@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from itertools import islice
 
-from streamlint.frontend import limits
-from streamlint.frontend.layout import NAME
-from streamlint.frontend.masking import mask_text
+from streamlint.source import limits
+from streamlint.source.layout import NAME
+from streamlint.source.masking import mask_text
 
 _TOKEN = re.compile(rf'{NAME}|\*\*|//|<<|>>|"+|\S')
 _LINE_END = re.compile(r"[^ \n] *\n|;")

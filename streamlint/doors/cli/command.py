@@ -8,11 +8,11 @@ from argparse import Namespace
 from typing import TYPE_CHECKING
 
 from streamlint import report
-from streamlint.cli import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS
-from streamlint.cli.console import complain, inform, write_output
-from streamlint.cli.linting import Linter
 from streamlint.config.selection import INTERNAL_ERROR
 from streamlint.config.settings import UsageError, unknown
+from streamlint.doors.cli import EXIT_CLEAN, EXIT_ERROR, EXIT_FINDINGS
+from streamlint.doors.cli.console import complain, inform, write_output
+from streamlint.doors.cli.linting import Linter
 
 if TYPE_CHECKING:
     from streamlint.diagnostics import Diagnostic
@@ -25,7 +25,7 @@ def run_command(arguments: Namespace) -> int:
     linter = Linter(arguments)
     try:
         if arguments.lsp:
-            from streamlint.lsp import serve
+            from streamlint.doors.lsp import serve
 
             return serve(linter.lint_content)
         return _lint(arguments, linter)
@@ -47,18 +47,18 @@ def _lint(arguments: Namespace, linter: Linter) -> int:
     if arguments.write_baseline is not None:
         return _write_baseline(arguments, linter, findings)
     if arguments.diff:
-        from streamlint.cli.fixes import print_diff
+        from streamlint.doors.cli.fixes import print_diff
 
         return _exit_status(arguments, findings, failing=print_diff(arguments, linter, findings))
     fixed, all_written = 0, True
     if arguments.fix:
-        from streamlint.cli.fixes import apply_fixes
+        from streamlint.doors.cli.fixes import apply_fixes
 
         findings, fixed, all_written = apply_fixes(arguments, linter, findings)
     elif arguments.unsafe_fixes:
         complain("--unsafe-fixes changes nothing without --fix or --diff", "warning")
     if arguments.confirm and findings:
-        from streamlint.cli.confirmation import confirm_findings
+        from streamlint.doors.cli.confirmation import confirm_findings
 
         findings = confirm_findings(arguments, findings)
 

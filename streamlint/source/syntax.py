@@ -5,10 +5,10 @@ from __future__ import annotations
 import symtable
 import warnings
 
-from streamlint.frontend import ir
-from streamlint.frontend.layout import Layout
-from streamlint.frontend.outline import Outline
-from streamlint.frontend.source import Source, SourceError, error_at
+from streamlint.source import ir
+from streamlint.source.layout import Layout
+from streamlint.source.outline import Outline
+from streamlint.source.text import Source, SourceError, error_at
 
 
 def check_syntax(text: str) -> None:

@@ -14,7 +14,7 @@ Lint = Callable[[str, bytes], list[Diagnostic]]
 def serve(lint: Lint) -> int:
     """Speaks the protocol on standard input and output until the editor leaves. Returns the exit status."""
     try:
-        from streamlint.lsp.server import Server
+        from streamlint.doors.lsp.server import Server
     except ImportError as error:
         if (error.name or "").partition(".")[0] not in ("pygls", "lsprotocol"):
             raise

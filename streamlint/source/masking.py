@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 
-from streamlint.frontend.literals import PLAIN_STRING, PREFIX_LETTERS, interpolates, prefix_before, scan_string
+from streamlint.source.literals import PLAIN_STRING, PREFIX_LETTERS, interpolates, prefix_before, scan_string
 
 _COMMENT_OR_STRING = re.compile(rf"""#[^\n]*|{PLAIN_STRING}|"|'""", re.DOTALL)
 _ODD_INDENT = re.compile(r"(?<!\\\n)^ *(?:\f|\\\n)(?:[ \f]|\\\n)*", re.MULTILINE)

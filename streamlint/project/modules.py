@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 
-from streamlint.frontend.files import Disk, Recording, digest, still_holds
-from streamlint.frontend.limits import MAX_FILE_BYTES
-from streamlint.frontend.resolution import INIT, Resolver
+from streamlint.project.files import Disk, Recording, digest, still_holds
+from streamlint.project.resolution import INIT, Resolver
+from streamlint.source.limits import MAX_FILE_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from streamlint.frontend.ir import Block
-    from streamlint.frontend.layout import Layout
-    from streamlint.frontend.source import Source
+    from streamlint.source.ir import Block
+    from streamlint.source.layout import Layout
+    from streamlint.source.text import Source
 
 _CACHE_BYTES = 120_000_000
 
@@ -44,8 +44,8 @@ class Project:
 
     def load(self, path: str, data: bytes) -> Module:
         """Starts on a file to lint, whose contents are `data` whatever the disk holds. Raises SourceError."""
-        from streamlint.frontend.stack import run_with_deep_stack
-        from streamlint.frontend.syntax import check_syntax
+        from streamlint.source.stack import run_with_deep_stack
+        from streamlint.source.syntax import check_syntax
 
         self._begin(path)
         self._trim_cache()
@@ -94,7 +94,7 @@ class Project:
         self._found: dict[tuple[str, str, int], Module | None] = {}
 
     def _imported(self, location: str) -> Module | None:
-        from streamlint.frontend.source import SourceError
+        from streamlint.source.text import SourceError
 
         if location in self._digests:
             self._disk.note(location, self._digests[location])
@@ -120,9 +120,9 @@ class Project:
 
     def _module(self, path: str, location: str, data: bytes, content_digest: str, text: str | None = None) -> Module:
         """`text` is `data` decoded, if the caller already has it."""
-        from streamlint.frontend.layout import Layout
-        from streamlint.frontend.outline import Outline
-        from streamlint.frontend.source import Source
+        from streamlint.source.layout import Layout
+        from streamlint.source.outline import Outline
+        from streamlint.source.text import Source
 
         # Two files with the same contents must not share nodes, which the analysis tells apart by identity.
         key = content_digest + location
@@ -144,8 +144,8 @@ class Project:
 
 
 def _decode(data: bytes) -> str:
-    from streamlint.frontend.guard import file_excess
-    from streamlint.frontend.source import SourceError, decode
+    from streamlint.source.guard import file_excess
+    from streamlint.source.text import SourceError, decode
 
     if len(data) > MAX_FILE_BYTES:
         raise SourceError(f"the file is larger than {MAX_FILE_BYTES:,} bytes", None, "limit")

@@ -7,11 +7,11 @@ import sys
 from argparse import Namespace
 from typing import TYPE_CHECKING
 
-from streamlint.cli.arguments import settings_from
-from streamlint.cli.console import ProgressBar
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import UsageError
 from streamlint.discovery import discover
+from streamlint.doors.cli.arguments import settings_from
+from streamlint.doors.cli.console import ProgressBar
 from streamlint.runner.batch import lint_files
 from streamlint.runner.guarded import GuardedLinter
 from streamlint.runner.tasks import STDIN

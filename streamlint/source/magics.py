@@ -6,8 +6,8 @@ import re
 import symtable
 import warnings
 
-from streamlint.frontend.literals import prefix_before, scan_string
-from streamlint.frontend.source import SourceError
+from streamlint.source.literals import prefix_before, scan_string
+from streamlint.source.text import SourceError
 
 # Cell magics that run their body as Python in the kernel.
 _PYTHON_CELL_MAGICS = frozenset({"time", "timeit", "capture", "prun", "debug", "memit", "px", "ipytest"})

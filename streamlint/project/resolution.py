@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from streamlint.frontend.files import FILE, FOLDER, Disk
+from streamlint.project.files import FILE, FOLDER, Disk
 
 INIT = "__init__.py"
 _BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from streamlint.frontend.guard import statement_excess
-from streamlint.frontend.layout import NAME, NAME_CHARACTER, NAME_END, Layout
-from streamlint.frontend.source import error_at
+from streamlint.source.guard import statement_excess
+from streamlint.source.layout import NAME, NAME_CHARACTER, NAME_END, Layout
+from streamlint.source.text import error_at
 
 _ADJACENT_STRINGS = re.compile(r'"[" ]*')
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from streamlint.cli.console import ProgressBar, inform
 from streamlint.config.settings import UsageError
 from streamlint.confirm import ConfirmError, ConfirmOptions, confirm_all
 from streamlint.diagnostics import Diagnostic
+from streamlint.doors.cli.console import ProgressBar, inform
 from streamlint.report import printable
 
 

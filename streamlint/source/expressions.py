@@ -14,11 +14,11 @@ from typing import Any, Literal
 
 import libcst as cst
 
-from streamlint.frontend import ir
-from streamlint.frontend.layout import Layout, identifier
-from streamlint.frontend.literals import Range, interpolates, scan_string
-from streamlint.frontend.masking import mask_literals
-from streamlint.frontend.parsing import parse_statement
+from streamlint.source import ir
+from streamlint.source.layout import Layout, identifier
+from streamlint.source.literals import Range, interpolates, scan_string
+from streamlint.source.masking import mask_literals
+from streamlint.source.parsing import parse_statement
 
 OPERATORS = {
     "Add": "+", "Subtract": "-", "Multiply": "*", "Divide": "/", "FloorDivide": "//", "Modulo": "%", "Power": "**",

@@ -6,10 +6,10 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
-from streamlint.frontend import ir
-from streamlint.frontend.imports import read_import
-from streamlint.frontend.layout import NAME, NAME_END, Layout, identifier
-from streamlint.frontend.stack import run_with_deep_stack
+from streamlint.source import ir
+from streamlint.source.imports import read_import
+from streamlint.source.layout import NAME, NAME_END, Layout, identifier
+from streamlint.source.stack import run_with_deep_stack
 
 T = TypeVar("T")
 Definition = ir.FunctionDef | ir.ClassDef
@@ -82,7 +82,7 @@ class _Chunk:
             if statement is not None and statement.end == self._end:
                 self._lowered = [(statement, {each.local for each in statement.names})]
             else:
-                from streamlint.frontend.statements import lower_statement
+                from streamlint.source.statements import lower_statement
 
                 self._lowered = run_with_deep_stack(
                     lambda: lower_statement(self._layout, self._start, self._end, self.definitions)
@@ -139,13 +139,13 @@ def _define(layout: Layout, start: int, end: int, heading: re.Match[str]) -> Def
 
 
 def _function_code(layout: Layout, start: int, end: int) -> ir.Code:
-    from streamlint.frontend.statements import lower_function
+    from streamlint.source.statements import lower_function
 
     return lower_function(layout, start, end, _inner_definitions(layout, start, end))
 
 
 def _class_header(layout: Layout, start: int, colon: int) -> tuple[list[ir.Expr], list[ir.Expr]]:
-    from streamlint.frontend.statements import lower_class_header
+    from streamlint.source.statements import lower_class_header
 
     return lower_class_header(layout, start, colon)
 
