@@ -52,13 +52,14 @@ class _Locator:
         if not os.path.isfile(path):
             raise NoExperiment(f"{shown_path} is not a file on disk.")
         label = f"line {span.line}" + (f" of {os.path.basename(path)}" if path != self._home else "")
-        shift = 0
-        if path.endswith(".ipynb"):
+        if path.lower().endswith(".ipynb"):
             notebook = self._notebook(path)
             in_cell = notebook.locate(span)
             label = f"line {in_cell.line} of cell {in_cell.cell}"
-            shift = _line_in_module(notebook, in_cell) - span.line if span.cell else 0
-        return [path, span.line + shift, span.column, span.end_line + shift, span.end_column, label]
+            if in_cell.cell not in notebook.cells:
+                raise NoExperiment(f"There is no Python cell {in_cell.cell}; has the notebook changed?")
+            span = notebook.span_in_text(in_cell)
+        return [path, span.line, span.column, span.end_line, span.end_column, label]
 
     def _notebook(self, path: str) -> Notebook:
         if path not in self.notebooks:
@@ -67,11 +68,3 @@ class _Locator:
             except (OSError, SourceError) as error:
                 raise NoExperiment(f"{path} cannot be read: {error}.") from error
         return self.notebooks[path]
-
-
-def _line_in_module(notebook: Notebook, span: Span) -> int:
-    for number in range(1, notebook.text.count("\n") + 2):
-        candidate = notebook.locate(Span(number, 1, number, 1))
-        if (candidate.cell, candidate.line) == (span.cell, span.line):
-            return number
-    raise NoExperiment(f"Cell {span.cell} has no line {span.line}; has the notebook changed?")

@@ -20,9 +20,8 @@ def count_syntax_errors(path: str, data: bytes) -> int:
         if language == "notebook":
             from streamlint.source.notebook import read_notebook
 
-            text = read_notebook(data).text
-        else:
-            text = decode(data)
+            return len(read_notebook(data).errors)
+        text = decode(data)
         run_with_deep_stack(lambda: check_syntax(text))
     except SourceError:
         return 1

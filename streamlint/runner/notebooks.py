@@ -6,14 +6,16 @@ import re
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
-from streamlint.diagnostics import Diagnostic, Span, Step
+from streamlint.diagnostics import Diagnostic, Fix, Span, Step
 from streamlint.options import AnalysisOptions
+from streamlint.prefilter import mentions_streams
 from streamlint.project.modules import Project
 from streamlint.python_checker import check_python
 from streamlint.source.notebook import Notebook, read_notebook
 from streamlint.source.text import SourceError
 
 _CODES = {"unreadable": "STL901", "syntax": "STL902", "limit": "STL903"}
+_VERDICTS = {"unreadable": "cannot be read", "syntax": "cannot be parsed", "limit": "is not analysed"}
 _PROSE_FIELDS = ("message", "label", "notes")
 # "line 7 of other.py" is not in the notebook, and what stands in backticks is the author's code.
 _LINE_MENTION = re.compile(r"`[^`]*`|\bline (\d+)\b(?! of | in )")
@@ -25,7 +27,18 @@ def check_notebook(path: str, data: bytes, options: AnalysisOptions, project: Pr
     except SourceError as error:
         return [Diagnostic(_CODES[error.kind], error.cause, path, error.span)]
     findings = check_python(path, notebook.text.encode("utf-8", "replace"), options, project)
-    return [_Mover(notebook, path).move(finding) for finding in findings]
+    return [*_broken_cells(notebook, path, options), *map(_Mover(notebook, path).move, findings)]
+
+
+def _broken_cells(notebook: Notebook, path: str, options: AnalysisOptions) -> list[Diagnostic]:
+    """A notebook with no streams in it is left to other tools, however broken."""
+    written = "\n".join(map(notebook.cell_text, notebook.cells))
+    if not notebook.errors or not mentions_streams(written.encode("utf-8", "replace"), options):
+        return []
+    return [
+        Diagnostic(_CODES[error.kind], f"the cell {_VERDICTS[error.kind]}: {error.cause}", path, error.span)
+        for error in notebook.errors
+    ]
 
 
 class _Mover:
@@ -39,7 +52,13 @@ class _Mover:
         if isinstance(value, Span):
             return self._notebook.locate(value) if path == self._path else value
         if isinstance(value, Step):
-            return replace(value, line=self._place(value.line).line) if value.line > 0 else value
+            if value.line <= 0:
+                return value
+            return replace(
+                value, line=self._place(value.line).line, text=self._notebook.as_written(value.text, value.line)
+            )
+        if isinstance(value, Fix):
+            return self._move_fix(value)
         if isinstance(value, str):
             return _LINE_MENTION.sub(self._reworded, value) if field in _PROSE_FIELDS and path == self._path else value
         if isinstance(value, tuple):
@@ -50,6 +69,12 @@ class _Mover:
             path = getattr(value, "path", path)
             return replace(value, **{f.name: self.move(getattr(value, f.name), path, f.name) for f in fields(value)})
         return value
+
+    def _move_fix(self, fix: Fix) -> Fix:
+        """A fix is advice only unless all of its edits fit the cells."""
+        edits = tuple(filter(None, map(self._notebook.locate_edit, fix.edits)))
+        message = self.move(fix.message, self._path, "message")
+        return replace(fix, message=message, edits=edits if len(edits) == len(fix.edits) else ())
 
     def _place(self, line: int) -> Span:
         return self._notebook.locate(Span(line, 1, line, 1))

@@ -23,6 +23,25 @@ _INDENT = re.compile(r"[ \t\f]*")
 _MAGIC_LINE = re.compile(r"(?:.*\\\n)*.*")
 _STRUCTURE = re.compile(r"""[][(){}"'\n]|#.*|\\\n""")
 _UNKNOWN_VALUE = "get_ipython()"
+_FIRST_PROMPT = re.compile(r"[ \t]*(?:>>>|In \[\d+\]:)(?: |$)")
+_PROMPT = re.compile(r"[ \t]*(?:>>>|\.{3}|In \[\d+\]:|\.{3,}:)(?: |$)")
+_HIDES_LINE_RESULT = re.compile(r"[ \t]*%(?:timeit|prun|memit)\b")
+_HIDES_CELL_RESULT = re.compile(r"^[ \t]*%%(?:timeit|prun|debug|memit|ipytest)\b", re.MULTILINE)
+
+
+def without_prompts(lines: list[str]) -> list[str]:
+    """Takes `>>> ` and `In [1]: ` off a pasted session. A prompt inside a string, such as a doctest, starts none."""
+    for number, line in enumerate(lines):
+        if _FIRST_PROMPT.match(line):
+            if _is_python("\n".join(lines[:number])):
+                return [each[_end_of(_PROMPT, each, 0) :] for each in lines]
+            break
+    return lines
+
+
+def shows_result(cell: str, last_line: str) -> bool:
+    """False if a magic drops the value of the cell's last expression, which starts on `last_line`."""
+    return not (_HIDES_CELL_RESULT.search(cell) or _HIDES_LINE_RESULT.match(last_line))
 
 
 def to_python(cell: str) -> str:

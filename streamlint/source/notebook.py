@@ -7,17 +7,21 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any
 
 from streamlint.diagnostics import Edit, Span
 from streamlint.source.limits import MAX_NOTEBOOK_BYTES
-from streamlint.source.magics import to_python
 from streamlint.source.text import Source, SourceError, unify_line_ends
+
+if TYPE_CHECKING:
+    from streamlint.source.cell import Cell
 
 _JSON = json.JSONDecoder()
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
-_INDENTED_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]+[^\s#]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FIRST_TWO_LINES = re.compile(r".*\n?.*")
 
@@ -31,19 +35,16 @@ class Notebook:
         self._sources = sources
         self.cells = list(sources)
         """The numbers of the Python cells."""
-        self._first_lines: list[int] = []
-        parts = []
-        line = 1
-        for cell in self.cells:
-            code = to_python(self.cell_text(cell)) + "\n"
-            if _INDENTED_START.match(code):  # IPython allows a cell that is indented as a whole.
-                parts.append("if True:\n")
-                line += 1
-            self._first_lines.append(line)
-            parts.append(code)
-            line += code.count("\n")
-        self.text = _safe_to_encode("".join(parts))
-        """The Python cells in order, as one module."""
+
+    @cached_property
+    def text(self) -> str:
+        """The Python cells in order, as one module. Those in `errors` are left out."""
+        return _without_coding_line("".join(cell.code for cell in self._translated))
+
+    @property
+    def errors(self) -> list[SourceError]:
+        """One for each cell that cannot be analysed."""
+        return [cell.error for cell in self._translated if cell.error]
 
     def cell_text(self, cell: int) -> str:
         """The cell as it was written, with "\\n" line ends; empty if it is not a Python cell."""
@@ -53,17 +54,38 @@ class Notebook:
         """A span of `text` as a span of the cell in which it starts."""
         if span.cell is not None or not self.cells:
             return span
-        index = max(bisect_right(self._first_lines, span.line) - 1, 0)
-        cell, shift = self.cells[index], self._first_lines[index] - 1
-        lines = self.cell_text(cell).split("\n")
+        cell, in_code = self._cell_at(span)
+        return cell.locate(in_code)
 
-        def within_cell(line: int, column: int) -> tuple[int, int]:
-            if line - shift > len(lines):
-                return len(lines), len(lines[-1]) + 1
-            line = max(line - shift, 1)
-            return line, min(column, len(lines[line - 1]) + 1)
+    def span_in_text(self, span: Span) -> Span:
+        """The reverse of `locate`. Raises ValueError if the span names no Python cell."""
+        index = self.cells.index(span.cell or 0)
+        return _shifted(self._translated[index].span_in_code(span), self._lines_before[index])
 
-        return Span(*within_cell(span.line, span.column), *within_cell(span.end_line, span.end_column), cell)
+    def locate_edit(self, edit: Edit) -> Edit | None:
+        """An edit of `text` as an edit of one cell; None if there is no such edit."""
+        cell, in_code = self._cell_at(edit.span)
+        return cell.locate_edit(Edit(in_code, edit.text))
+
+    def as_written(self, code: str, line: int) -> str:
+        """A quotation from a line of `text`, without the call that stands for displaying a value."""
+        cell, in_code = self._cell_at(Span(line, 1, line, 1))
+        return cell.unwrapped(code) if cell.displays_on(cell.locate(in_code).line) else code
+
+    @cached_property
+    def _translated(self) -> list[Cell]:
+        from streamlint.source.cell import Cell
+        from streamlint.source.stack import run_with_deep_stack
+
+        return run_with_deep_stack(lambda: [Cell(number, self.cell_text(number)) for number in self.cells])
+
+    @cached_property
+    def _lines_before(self) -> list[int]:
+        return list(accumulate((cell.code.count("\n") for cell in self._translated[:-1]), initial=0))
+
+    def _cell_at(self, span: Span) -> tuple[Cell, Span]:
+        index = max(bisect_right(self._lines_before, span.line - 1) - 1, 0)
+        return self._translated[index], _shifted(span, -self._lines_before[index])
 
     def with_edits(self, edits: Iterable[Edit]) -> bytes:
         """The file with edits applied, which must not overlap. All but the lines that change stays byte for byte."""
@@ -135,10 +157,13 @@ def _is_python(language: object) -> bool:
     return not (language and isinstance(language, str)) or "python" in language.lower()
 
 
-def _safe_to_encode(text: str) -> str:
+def _shifted(span: Span, lines: int) -> Span:
+    return replace(span, line=span.line + lines, end_line=span.end_line + lines)
+
+
+def _without_coding_line(text: str) -> str:
     """The text is linted as UTF-8, so a coding line must not claim otherwise."""
-    text = _FIRST_TWO_LINES.sub(lambda lines: re.sub(r"(#.*)coding", r"\1Coding", lines[0]), text, count=1)
-    return _SURROGATE.sub("\ufffd", text)
+    return _FIRST_TWO_LINES.sub(lambda lines: re.sub(r"(#.*)coding", r"\1Coding", lines[0]), text, count=1)
 
 
 def _apply(written: str, edits: list[Edit]) -> str:
