@@ -64,7 +64,7 @@ def _walk(root: str, resolver: Resolver) -> Iterator[str]:
         excludes = resolver.config(folder).excludes
         for name, entry in entries.items():
             is_folder = entry.is_dir(follow_symlinks=False)
-            if name in SKIPPED_FOLDERS if is_folder else not name.endswith(suffixes):
+            if name in SKIPPED_FOLDERS if is_folder else not name.lower().endswith(suffixes):
                 continue
             path = entry.path
             if rules and is_ignored(rules, path, is_folder):

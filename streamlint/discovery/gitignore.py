@@ -7,6 +7,7 @@ import re
 from typing import TYPE_CHECKING
 
 from streamlint.config.patterns import ancestors, is_inside
+from streamlint.discovery.brackets import with_plain_brackets
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
 # pathspec lets a pattern match everything below a folder that it names. The walk asks about each entry itself, as git
 # does, so patterns and paths both end in a mark that no folder's name can hold.
 _END = "\0"
+# Git matches bytes, so `?` is not enough for an accented letter.
+_BYTE_FOR_BYTE = "latin-1"
 
 
 class IgnoreFile:
@@ -29,7 +32,7 @@ class IgnoreFile:
             line = re.sub(r"(?<!\\) +$", "", line)
             if line.strip("!/") and not line.startswith("#") and not line.endswith("\\"):
                 pattern = re.sub(r"(^|[/!])\*\*$", r"\1**/*", line.removesuffix("/"))
-                self._for_folders.append((_longest_literal(pattern), pattern + _END))
+                self._for_folders.append((_longest_literal(pattern), pattern))
                 if not line.endswith("/"):
                     self._for_files.append(self._for_folders[-1])
         self._specs: dict[tuple[str, ...], GitIgnoreSpec] = {}
@@ -37,6 +40,8 @@ class IgnoreFile:
     def verdict(self, path: str, is_folder: bool) -> bool | None:
         """True if ignored, False if taken back by a `!` pattern, None if no pattern matches."""
         relative = path[self._prefix_length :].replace(os.sep, "/")
+        if not relative.isascii():
+            relative = os.fsencode(relative).decode(_BYTE_FOR_BYTE)
         patterns = self._for_folders if is_folder else self._for_files
         lines = tuple([line for literal, line in patterns if literal in relative])
         if not lines:
@@ -61,8 +66,8 @@ def rules_in(folder: str, inherited: list[IgnoreFile]) -> list[IgnoreFile]:
     for name in names:
         if os.path.isfile(path := os.path.join(folder, name)):
             try:
-                with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-                    rules.append(IgnoreFile(folder, file.read().split("\n")))
+                with open(path, encoding=_BYTE_FOR_BYTE) as file:
+                    rules.append(IgnoreFile(folder, file.read().removeprefix("\xef\xbb\xbf").split("\n")))
             except OSError:
                 continue
     return rules
@@ -94,4 +99,13 @@ def _compile(lines: tuple[str, ...]) -> GitIgnoreSpec:
             return False  # Git skips such a line too.
         return True
 
-    return GitIgnoreSpec.from_lines(list(filter(is_valid, lines)))
+    return GitIgnoreSpec.from_lines([line for line in map(_for_pathspec, lines) if line and is_valid(line)])
+
+
+def _for_pathspec(line: str) -> str | None:
+    negation, pattern = ("!", line[1:]) if line.startswith("!") else ("", line)
+    plain = with_plain_brackets(pattern)
+    if plain is None:
+        return None
+    anchor = "/" if "/" in pattern and "/" not in plain else ""  # Even a slash between brackets anchors.
+    return negation + anchor + plain + _END

@@ -1,7 +1,14 @@
 """Finds stream bugs in C++ and CUDA sources. Importing this package loads nothing else."""
 
-SUFFIXES = (".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
-HEADER_SUFFIXES = (".cuh", ".h", ".hpp")
+from itertools import product
+
+
+def _in_any_case(*suffixes: str) -> tuple[str, ...]:
+    return tuple("." + "".join(case) for s in suffixes for case in product(*zip(s[1:], s[1:].upper(), strict=True)))
+
+
+SUFFIXES = _in_any_case(".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
+HEADER_SUFFIXES = _in_any_case(".cuh", ".h", ".hpp")
 UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 
 

@@ -101,8 +101,9 @@ def _refuse_to_destroy(file: str) -> None:
             head = stream.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
     except OSError:
         return
-    is_source = file.endswith((".py", ".pyi", ".ipynb", ".toml")) or not head.startswith((b"{", b"<<<<<<<"))
-    if head and is_source and not file.endswith(".json"):
+    name = file.lower()
+    is_source = name.endswith((".py", ".pyi", ".ipynb", ".toml")) or not head.startswith((b"{", b"<<<<<<<"))
+    if head and is_source and not name.endswith(".json"):
         raise BaselineError(printable(f"will not overwrite {file}: it exists and is not a baseline"))
 
 

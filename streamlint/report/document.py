@@ -18,7 +18,7 @@ Language = Literal["python", "notebook", "native"]
 
 
 def language_of(path: str) -> Language:
-    if path.endswith(".ipynb"):
+    if path.lower().endswith(".ipynb"):
         return "notebook"
     return "native" if path.endswith(tuple(SUFFIXES)) else "python"
 

@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
 
 def language(path: str) -> str:
     """A named file with an unknown suffix, such as a script, counts as Python."""
+    path = path.lower()
     if path.endswith(PYTHON_SUFFIXES):
         return PYTHON
     if path.endswith(NOTEBOOK_SUFFIX):

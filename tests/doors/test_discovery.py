@@ -1,10 +1,14 @@
 import os
+import random
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
-from doors_support import write
+import yaml
+from doors_support import KERNEL, RAW_SETTER, REPOSITORY, notebook, places, write
 
-from streamlint import Settings, UsageError
+from streamlint import Settings, UsageError, lint_paths
 from streamlint.config.resolver import Resolver
 from streamlint.discovery import discover
 
@@ -21,6 +25,19 @@ def test_walk_takes_python_notebooks_and_native_sources_once():
     touch("a.py", "b.ipynb", "c/d.cu", "c/e.hpp", "notes.md", "tool")
     assert found(".", "a.py", "./c/../a.py") == ["a.py", "b.ipynb", "c/d.cu", "c/e.hpp"]
     assert found("tool") == ["tool"]
+
+
+def test_suffixes_match_in_any_letter_case(cli):
+    files = {"A.PY": RAW_SETTER, "K.CU": KERNEL, "L.Cpp": KERNEL, "N.IPYNB": notebook(RAW_SETTER)}
+    write(files)
+    expected = [("A.PY", 5, "STL101"), ("K.CU", 6, "STL501"), ("L.Cpp", 6, "STL501"), ("N.IPYNB", 5, "STL101")]
+    assert places(lint_paths(["."])) == places(lint_paths(files)) == expected
+    cli("--fix", "N.IPYNB")
+    assert Path("N.IPYNB").read_text() == notebook(
+        RAW_SETTER.replace("_C._cuda_setStream(stream._cdata)", "cuda.set_stream(stream)")
+    )
+    (hook,) = yaml.safe_load((REPOSITORY / ".pre-commit-hooks.yaml").read_text())
+    assert [name for name in [*files, "M.CXX"] if re.search(hook["files"], name)] == list(files)
 
 
 def test_environments_are_skipped_whatever_their_name():
@@ -71,6 +88,26 @@ def test_gitignore_agrees_with_git(patterns):
     expected = sorted(subprocess.check_output(command, text=True).splitlines())
     assert found() == expected
     assert found("src") == [name for name in expected if name.startswith("src/")]
+
+
+CLASSES = "alnum alpha blank cntrl digit graph lower print punct space upper xdigit nonsense"
+BRACKET_PIECES = [*"[[]]!^--\\az09:/?*&~é", "[:digit:]", "[:upper:]", "[:"]
+
+
+def test_bracket_expressions_agree_with_git():
+    generator = random.Random(0)
+    brackets = [f"[{negation}[:{name}:]]" for name in CLASSES.split() for negation in ("", "!")]
+    brackets += ["[z-a]", "[]-a]", "[\\]]", "[a\\-z]", "[!a]", "[a/]", "[.-0]", "[[:digit:]-z]", "[a", "[é]?", "??"]
+    brackets += ["[" + "".join(generator.choices(BRACKET_PIECES, k=generator.randrange(6))) + "]" for _ in range(80)]
+    names = [f"x{middle}.py" for middle in [*"abgzAG059[]!^-\\:&~_ \t\x0bé/", "a]", "[a", "/xa"]]
+    for number, bracket in enumerate(brackets):
+        touch(*(f"{number}/{name}" for name in names))
+        write({f"{number}/.gitignore": f"x{bracket}.py" if number % 3 else f"*.py\n!x{bracket}.py"})
+    subprocess.run(["git", "init", "-q"], check=True)
+    command = ["git", "-c", f"core.excludesFile={os.devnull}", "ls-files", "-zo", "--exclude-standard", "*.py"]
+    expected = os.fsdecode(subprocess.check_output(command)).split("\0")[:-1]
+    differences = set(found()) ^ set(expected)
+    assert {(brackets[int(path.partition("/")[0])], path) for path in differences} == set()
 
 
 def test_naming_an_ignored_path_lints_it():
