@@ -14,13 +14,13 @@ import signal
 import sys
 import threading
 import time
+from queue import SimpleQueue
 from typing import IO, TYPE_CHECKING
 from weakref import WeakSet
 
 from streamlint.runner.tasks import Outcome, Task
 
 if TYPE_CHECKING:
-    from queue import SimpleQueue
     from subprocess import Popen
 
 # The path is set before any import, so that nothing is ever imported from the linted project's folder.
@@ -132,6 +132,9 @@ def _main() -> None:
 
 def _serve(request_descriptor: int, reply_descriptor: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A fork inherits the caller's handler.
+    requests: SimpleQueue[tuple[list[Task], float]] = SimpleQueue()
+    threading.Thread(target=_read_until_parent_ends, args=(request_descriptor, requests), daemon=True).start()
     nowhere = os.open(os.devnull, os.O_RDWR)
     for standard in {0, 1} - {request_descriptor, reply_descriptor}:
         os.dup2(nowhere, standard)
@@ -142,13 +145,9 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
     from streamlint.runner.checker import Checker
 
     check = Checker()
-    with (
-        contextlib.suppress(EOFError, OSError),
-        open(request_descriptor, "rb") as requests,
-        open(reply_descriptor, "wb") as replies,
-    ):
+    with contextlib.suppress(OSError), open(reply_descriptor, "wb") as replies:
         while True:
-            tasks, seconds_each = pickle.load(requests)
+            tasks, seconds_each = requests.get()
             for task in tasks:
                 _end_after(int(seconds_each) + _ORPHAN_GRACE_SECONDS)
                 started = time.process_time()
@@ -161,9 +160,19 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
     os._exit(0)
 
 
+def _read_until_parent_ends(descriptor: int, requests: SimpleQueue[tuple[list[Task], float]]) -> None:
+    """However the parent ends, its end of the pipe closes. The worker then goes too, even in the middle of a file."""
+    try:
+        with open(descriptor, "rb") as pipe:
+            while True:
+                requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)
+
+
 def _end_after(seconds: int) -> None:
-    """The parent enforces the time limit. This ends a stuck worker whose parent was killed. It counts CPU time, so
-    that suspending the command does not use it up."""
+    """The parent enforces the time limit. This ends an orphan that is stuck in native code, where no other thread
+    runs. It counts CPU time, so that suspending the command does not use it up."""
     if sys.platform != "win32":
         signal.signal(signal.SIGVTALRM, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_VIRTUAL, seconds)

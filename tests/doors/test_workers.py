@@ -126,6 +126,20 @@ def test_interrupt_ends_quietly_and_leaves_no_process(faults):
     assert not any(Path(f"/proc/{pid}").exists() for pid in worker_ids())
 
 
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("start", ["", "from streamlint.runner import worker; worker._can_fork = lambda: False"])
+def test_ending_the_command_ends_its_busy_workers(faults, ending, start):
+    write(dict.fromkeys(["a/hangs.py", "b/hangs.py"], RAW_SETTER + "#" * 50_000))
+    program = f"{start}\nfrom streamlint.doors.cli import main; main(['-j2'])"
+    process = subprocess.Popen([sys.executable, "-c", program], stderr=subprocess.PIPE)
+    while len(worker_ids()) < 2 and process.poll() is None:
+        time.sleep(0.02)
+    process.send_signal(ending)
+    # The workers share this pipe, so it closes only when the last has gone.
+    assert process.communicate(timeout=60)[1] == b""
+    assert process.returncode == -ending
+
+
 def test_unreadable_paths_are_findings():
     write({"binary.py": b"\x00\xff torch.cuda.stream(side)", "damaged.ipynb": "{", "good.py": RAW_SETTER})
     os.symlink("loop.py", "loop.py")
