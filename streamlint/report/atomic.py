@@ -8,11 +8,14 @@ import os
 import stat
 
 
-def write_atomically(path: str, data: bytes) -> None:
-    """Keeps the mode, and the owner where allowed. A symlink stays and its target is written."""
-    target = os.path.realpath(path)
+def write_atomically(path: str, data: bytes, *, disposable: bool = False) -> None:
+    """Keeps the mode, and the owner where allowed. A symlink stays and its target is written.
+
+    A `disposable` file, such as a cache's, replaces whatever has its name, a symlink too, and is not flushed to disk.
+    """
+    target = path if disposable else os.path.realpath(path)
     try:
-        old = os.stat(target)
+        old = None if disposable else os.stat(target)
     except FileNotFoundError:
         old = None
     if old and not stat.S_ISREG(old.st_mode):
@@ -25,8 +28,9 @@ def write_atomically(path: str, data: bytes) -> None:
     try:
         with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
+            if not disposable:
+                file.flush()
+                os.fsync(file.fileno())
         if old:
             with contextlib.suppress(AttributeError, OSError):
                 os.chown(temporary, old.st_uid, old.st_gid)
