@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
+from itertools import product
 
 from streamlint.config.patterns import ancestors
 from streamlint.config.toml_file import parse_toml
@@ -14,7 +15,8 @@ ANY_VERSION = ""
 
 _REQUIREMENT = re.compile(r"\s*torch\s*(?:\[[^\]]*\]\s*)?(?:$|(?=[<>=!~(;@\\]|--)\(?([^;)\\]*))", re.I)
 _WHEEL = re.compile(r"(?:^|[/\s])torch-(\d+(?:\.\d+)+)\S*\.whl")
-_INCLUDE = re.compile(r"\s*(?:-r|--requirement)[\s=]*(\S+)")
+_INCLUDE = re.compile(r"""\s*(?:-r|--requirement|(?P<limits>-c|--constraint))[\s=]*(?P<file>".+"|'.+'|\S+)""")
+_CONDA_FILES = ("environment.yml", "environment.yaml")
 
 
 def declared_torch_version(folder: str, known: dict[str, tuple[int, ...] | None]) -> tuple[int, ...] | None:
@@ -44,12 +46,14 @@ def declared_torch_version(folder: str, known: dict[str, tuple[int, ...] | None]
 def _specifiers(folder: str, names: list[str]) -> Iterator[str]:
     for name in names:
         path = os.path.join(folder, name)
-        if name.endswith((".txt", ".in")) and "requirements" in name:
-            yield from _from_requirements(path, set())
+        if name.lower().endswith((".txt", ".in")) and "requirements" in name.lower():
+            yield from _from_requirements(_read(path), folder)
         elif name == "requirements":
             for child in _list(path):
-                if child.endswith((".txt", ".in")):
-                    yield from _from_requirements(os.path.join(path, child), set())
+                if child.lower().endswith((".txt", ".in")):
+                    yield from _from_requirements(_read(os.path.join(path, child)), path)
+        elif name in _CONDA_FILES:
+            yield from _from_conda(_read(path), folder)
         elif name in _READERS and "torch" in (text := _read(path)):
             yield from _READERS[name](text)
 
@@ -62,20 +66,35 @@ def _from_requirement(line: str) -> Iterator[str]:
         yield ANY_VERSION if specifier.startswith("@") else specifier
 
 
+def _logical_lines(text: str) -> list[str]:
+    """Without comments, and with continued lines joined."""
+    lines = (re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines())
+    return "\n".join([*lines, ""]).replace("\\\n", "").splitlines()
+
+
 def _from_lines(text: str) -> Iterator[str]:
-    for line in text.splitlines():
-        yield from _from_requirement(re.sub(r"(^|\s)#.*", "", line))
+    for line in _logical_lines(text):
+        yield from _from_requirement(line)
 
 
-def _from_requirements(path: str, seen: set[str]) -> Iterator[str]:
-    if (real := os.path.realpath(path)) in seen:
-        return
-    seen.add(real)
-    text = _read(path)
-    yield from _from_lines(text)
-    for line in text.splitlines():
-        if include := _INCLUDE.match(line):
-            yield from _from_requirements(os.path.join(os.path.dirname(path), include[1]), seen)
+def _from_requirements(text: str, folder: str) -> Iterator[str]:
+    """Follows `-r` and `-c`. A constraint narrows a requirement, and holds too where another package brings torch."""
+    required: list[str] = []
+    constraints: list[str] = []
+    seen = set()
+    pending = [(text, folder, required)]
+    while pending:
+        text, folder, found = pending.pop()
+        found += _from_lines(text)
+        for include in filter(None, map(_INCLUDE.match, _logical_lines(text))):
+            path = os.path.join(folder, include["file"].strip("\"'"))
+            target = constraints if include["limits"] else found
+            if os.path.isfile(path) and (key := (os.path.realpath(path), target is constraints)) not in seen:
+                seen.add(key)
+                pending.append((_read(path), os.path.dirname(path), target))
+    if required or constraints:
+        for pair in product(required or [ANY_VERSION], constraints or [ANY_VERSION]):
+            yield ",".join(filter(None, pair))
 
 
 def _from_toml(text: str) -> Iterator[str]:
@@ -153,12 +172,14 @@ def _from_setup_py(text: str) -> Iterator[str]:
                 yield from _from_lines(part.value)
 
 
-def _from_conda(text: str) -> Iterator[str]:
-    for name, rest in re.findall(r"^\s*-\s*(?:[\w-]+::)?(pytorch|torch)(?![\w-])([^#\n]*)", text, re.M):
-        if pinned := re.match(r"\s*==?\s*(\d+(?:\.\d+)*)", rest):
-            yield f"=={pinned[1]}.*"
-        elif rest.strip() or name == "torch":  # A bare `pytorch` is usually the channel.
-            yield rest.strip()
+def _from_conda(text: str, folder: str) -> Iterator[str]:
+    if "torch" in text.lower() or "pip" in text:
+        from streamlint.config import conda
+
+        entries, pip_lines = conda.dependencies(text)
+        for entry in entries:
+            yield from conda.torch_specifiers(entry)
+        yield from _from_requirements("\n".join(pip_lines), folder)
 
 
 _READERS = {
@@ -166,8 +187,6 @@ _READERS = {
     "Pipfile": _from_toml,
     "setup.cfg": _from_setup_cfg,
     "setup.py": _from_setup_py,
-    "environment.yml": _from_conda,
-    "environment.yaml": _from_conda,
 }
 
 
