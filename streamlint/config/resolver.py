@@ -15,7 +15,10 @@ NO_SHORTCUTS_VARIABLE = "STREAMLINT_NO_SHORTCUTS"
 
 
 class Config:
-    """The flags laid over one configuration file. Its patterns are relative to `bases`; the flags' to `cwd`."""
+    """The flags laid over one configuration file. Its patterns are relative to `bases`; the flags' to `cwd`.
+
+    The last of `bases` is the file's own folder.
+    """
 
     def __init__(self, flags: Settings, configured: Settings, bases: Sequence[str], cwd: str) -> None:
         self.root = bases[0]
@@ -25,6 +28,9 @@ class Config:
             shortcuts=not os.environ.get(NO_SHORTCUTS_VARIABLE),
         )
         self._selection = Selection(tuple(Layer(s._select, s._extend_select, s._ignore) for s in (configured, flags)))
+
+        baseline, folder = (configured._baseline, bases[-1]) if flags._baseline is None else (flags._baseline, cwd)
+        self.baseline = os.path.normpath(os.path.join(folder, baseline)) if baseline else None
 
         from_flags = (flags._exclude or ()) + flags._extend_exclude
         from_file = configured._extend_exclude + ((configured._exclude or ()) if flags._exclude is None else ())

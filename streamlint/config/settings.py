@@ -19,7 +19,8 @@ class Settings:
     """The equivalent of the command's flags. What is left unset comes from each file's nearest pyproject.toml.
 
     `select`, `exclude` and `per_file_ignores` replace the configured value; the other lists add to it. `config` names
-    one file to use in place of the nearest ones, and `isolated` uses none. A wrong value raises UsageError.
+    one file to use in place of the nearest ones, and `isolated` uses none. An empty `baseline` uses no baseline. A wrong
+    value raises UsageError.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Settings:
         per_file_ignores: Mapping[str, Iterable[str]] | None = None,
         torch_version: str | None = None,
         wrappers: Mapping[str, Iterable[str]] | None = None,
+        baseline: str | os.PathLike[str] | None = None,
         config: str | os.PathLike[str] | None = None,
         isolated: bool = False,
     ) -> None:
@@ -46,6 +48,7 @@ class Settings:
         self._per_file_ignores = None if per_file_ignores is None else _per_file_ignores(per_file_ignores)
         self._torch_version = None if torch_version is None else _torch_version(torch_version)
         self._wrappers = {} if wrappers is None else _wrappers(wrappers)
+        self._baseline = None if baseline is None else _baseline(baseline)
         self._config = None if config is None else os.fspath(config)
         self._isolated = isolated
 
@@ -103,6 +106,13 @@ def _torch_version(value: object) -> tuple[int, ...]:
     if not match:
         raise UsageError(f"the torch version must look like 2.10 or 1.1.0, not `{value}`")
     return tuple(map(int, match[1].split(".")))
+
+
+def _baseline(value: object) -> str:
+    path = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(path, str) or "\0" in path:
+        raise UsageError(f"`baseline` must be the path of a file, not {value!r}")
+    return path
 
 
 def _wrappers(value: object) -> dict[str, str]:

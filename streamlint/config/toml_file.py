@@ -18,6 +18,7 @@ KEYS = (
     "per-file-ignores",
     "torch-version",
     "wrappers",
+    "baseline",
 )
 
 

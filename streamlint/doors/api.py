@@ -28,6 +28,7 @@ def lint_paths(
     not exist, or bad configuration, raises UsageError.
     """
     from streamlint.discovery import discover
+    from streamlint.doors.baselines import Baselines
     from streamlint.runner.batch import lint_files
 
     if isinstance(paths, str | os.PathLike):
@@ -35,7 +36,7 @@ def lint_paths(
     resolver = Resolver(settings or Settings())
     files = discover([os.fspath(path) for path in paths], resolver)
     folder = None if cache_dir is None else os.fspath(cache_dir)
-    return lint_files(files, resolver, jobs=jobs, cache_dir=folder, progress=progress)
+    return Baselines(resolver).new_findings(lint_files(files, resolver, jobs=jobs, cache_dir=folder, progress=progress))
 
 
 def lint_source(
@@ -49,10 +50,12 @@ def lint_source(
     from streamlint.runner.tasks import plan_source, source_bytes
 
     data = source_bytes(source) if isinstance(source, str) else source
-    task = plan_source(os.fspath(path), data, Resolver(settings or Settings()))
+    resolver = Resolver(settings or Settings())
+    task = plan_source(os.fspath(path), data, resolver)
     if task is None:
         return []
 
+    from streamlint.doors.baselines import Baselines
     from streamlint.runner.checker import Checker
 
-    return task.selected(Checker()(task).diagnostics)
+    return Baselines(resolver).new_findings(task.selected(Checker()(task).diagnostics), {task.path: data})

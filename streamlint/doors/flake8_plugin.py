@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from streamlint import __version__
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import Settings, UsageError
+from streamlint.doors.baselines import Baselines
 from streamlint.options import AnalysisOptions
 from streamlint.prefilter import mentions_streams
 from streamlint.runner.guarded import GuardedLinter
@@ -25,6 +26,7 @@ class _Session:
         settings = Settings(torch_version=torch_version)
         self.process = os.getpid()
         self.resolver = Resolver(settings)
+        self.baselines = Baselines(self.resolver)
         self.linter = GuardedLinter(settings)
 
 
@@ -80,5 +82,7 @@ class Plugin:
         if session is None or (session.process, session.resolver.cwd) != (os.getpid(), os.getcwd()):
             self._end_session()
             session = Plugin._session = _Session(self._torch_version)
-        task = plan_source(os.path.normpath(self._filename), source_bytes("".join(self._lines)), session.resolver)
-        return session.linter.run(task._replace(noqa=False)) if task else []
+        path, data = os.path.normpath(self._filename), source_bytes("".join(self._lines))
+        task = plan_source(path, data, session.resolver)
+        findings = session.linter.run(task._replace(noqa=False)) if task else []
+        return session.baselines.new_findings(findings, {path: data})

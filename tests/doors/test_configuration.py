@@ -95,6 +95,7 @@ def test_wrappers():
         ("wrappers = { synchronise = ['a.b'] }", "the nearest valid one is `synchronize`"),
         ("wrappers = { synchronize = ['a.b()'] }", "takes dotted names"),
         ("wrappers = { synchronize = ['a.b'], new-stream = ['a.b'] }", "two roles"),
+        ("baseline = true", "`baseline` must be the path of a file"),
         ("select = [", "not valid TOML"),
     ],
 )
@@ -147,11 +148,61 @@ def test_torch_version_comes_from_flag_then_configuration_then_requirement():
         ("setup.py", "NEEDS = ['numpy']\nNEEDS.append('torch<1.1')\nsetup(install_requires=NEEDS)", (1, 0, 1)),
         ("setup.py", "print 'torch==1.1.0'", None),
         ("environment.yml", "channels:\n  - pytorch\ndependencies:\n  - pytorch=1.1.0=py3.7_0", (1, 1, 0)),
+        ("environment.yml", "channels:\n  - pytorch\ndependencies: [python=3.7, 'pytorch=1.1']", (1, 1, 0)),
+        ("environment.yml", "dependencies:\n- pip:\n  - 'torch==1.1.0; os_name != \"nt\"'", (1, 1, 0)),
+        ("environment.yml", "dependencies: [pytorch=1.1", None),
+        ("environment.yml", "- pytorch=1.1", None),
+        ("requirements.txt", "torch \\\r\n  >=1.0, \\\r\n  <1.2\r\nnumpy", (1, 1, 0)),
+        ("requirements.txt", "# see C:\\\ntorch==1.1.0 \\", (1, 1, 0)),
+        ("Requirements.TXT", "torch==1.1.0", (1, 1, 0)),
     ],
 )
 def test_declared_requirement_gives_the_newest_allowed_release(name, text, expected):
     write({name: text, "src/package/a.py": ""})
     assert options("src/package").torch_version == expected
+
+
+@pytest.mark.parametrize(
+    ("entry", "expected"),
+    [
+        ('"pytorch=1.1.0"', (1, 1, 0)),
+        ("'pytorch >=1.0, <1.2'  # old", (1, 1, 0)),
+        ("pytorch=1.1|2.1", (2, 1, 1)),
+        ("pytorch 1.0.*|1.1*", (1, 1, 0)),
+        ("pytorch=1.1|>=2", None),
+        ("pytorch 1.0 py3.7_0", (1, 0, 1)),
+        ("pytorch<1.2=*cuda*", (1, 1, 0)),
+        ("pytorch/linux-64::pytorch==1.1.0", (1, 1, 0)),
+        ("pytorch[version='>=1.0,<1.2', build=py37]", (1, 1, 0)),
+        ("pytorch-cpu=1.1.0", (1, 1, 0)),
+        ("pytorch-lightning=1.1.0", None),
+        ("pytorch", None),
+    ],
+)
+def test_conda_entries(entry, expected):
+    write({"environment.yml": f"dependencies:\n  - {entry}\n"})
+    assert options().torch_version == expected
+
+
+@pytest.mark.parametrize(
+    ("requirements", "constraints", "expected"),
+    [
+        ("torch\n-c pins/all.txt", "torch==1.1.0", (1, 1, 0)),
+        ("--constraint='pins/all.txt'\ntorch>=1.0", "torch<1.2", (1, 1, 0)),
+        ("torch<1.1\n-cpins/all.txt", "torch<2", (1, 0, 1)),
+        ("torchvision\n-c \\\n  pins/all.txt", "-c all.txt\n-r ../requirements.txt\ntorch==1.1.0", (1, 1, 0)),
+        ("torch==1.1.0\n-c pins/all.txt\n-c absent.txt", "numpy<2", (1, 1, 0)),
+        ("torch\n# -c pins/all.txt", "torch==1.1.0", None),
+    ],
+)
+def test_constraints_narrow_a_requirement(requirements, constraints, expected):
+    write({"requirements.txt": requirements, "pins/all.txt": constraints})
+    assert options().torch_version == expected
+
+
+def test_the_pip_list_of_an_environment_may_include_a_file():
+    write({"environment.yml": "dependencies:\n- pip:\n  - -r pins.txt", "pins.txt": "torch==1.1.0"})
+    assert options().torch_version == (1, 1, 0)
 
 
 def test_requirement_is_followed_into_included_files_but_not_out_of_the_project():

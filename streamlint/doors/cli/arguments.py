@@ -46,6 +46,7 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
         extend_exclude=arguments.extend_exclude or (),
         per_file_ignores=per_file_ignores,
         torch_version=arguments.torch_version,
+        baseline=arguments.baseline,
         config=arguments.config,
         isolated=arguments.isolated,
     )
@@ -92,8 +93,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("--exit-zero", action="store_true", help="exit with 0 even if there are findings")
 
     add = parser.add_argument_group("baseline").add_argument
-    add("--baseline", metavar="FILE", help="report only findings that are not in this file")
-    add("--write-baseline", metavar="FILE", help="record the present findings in this file")
+    add("--baseline", metavar="FILE", help="report only findings that are not in this file; --baseline= reports all")
+    add("--write-baseline", nargs="?", const=True, metavar="FILE", help="record all findings (default: as configured)")
 
     add = parser.add_argument_group("fixes").add_argument
     add("--fix", action="store_true", help="apply the fixes that cannot change behaviour")

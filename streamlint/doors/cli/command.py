@@ -45,7 +45,10 @@ def _explanation(name: str) -> str:
 def _lint(arguments: Namespace, linter: Linter) -> int:
     findings = linter.lint_all()
     if arguments.write_baseline is not None:
-        return _write_baseline(arguments, linter, findings)
+        from streamlint.doors.cli.recording import record_findings
+
+        record_findings(arguments, linter, findings)
+        return _exit_status(arguments, findings, failing=False)
     if arguments.diff:
         from streamlint.doors.cli.fixes import print_diff
 
@@ -64,24 +67,12 @@ def _lint(arguments: Namespace, linter: Linter) -> int:
 
     _print_findings(arguments, linter, findings)
     if not arguments.quiet:
-        if linter.found_no_files:
+        if not linter.files:
             complain("there are no files to lint under the given paths", "warning")
         elif arguments.output_format in ("full", "concise") or fixed:
             tried = {"fix": arguments.fix, "unsafe": arguments.unsafe_fixes}
             inform(report.summary(findings, fixed=fixed, baselined=linter.baselined, **tried))
     return _exit_status(arguments, findings, failing=bool(findings)) if all_written else EXIT_ERROR
-
-
-def _write_baseline(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> int:
-    from streamlint.report.baseline import BaselineError, write_baseline
-
-    try:
-        count = write_baseline(arguments.write_baseline, findings, contents=linter.contents)
-    except BaselineError as error:
-        raise UsageError(str(error)) from None
-    if not arguments.quiet:
-        inform(f"Recorded {count} finding{'s' * (count != 1)} in {report.printable(arguments.write_baseline)}.")
-    return _exit_status(arguments, findings, failing=False)
 
 
 def _print_findings(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import UsageError
 from streamlint.discovery import discover
+from streamlint.doors.baselines import Baselines
 from streamlint.doors.cli.arguments import settings_from
 from streamlint.doors.cli.console import ProgressBar
 from streamlint.runner.batch import lint_files
@@ -18,7 +19,6 @@ from streamlint.runner.tasks import STDIN
 
 if TYPE_CHECKING:
     from streamlint.diagnostics import Diagnostic
-    from streamlint.report.baseline import Baseline
 
 CACHE_FOLDER = ".streamlint_cache"
 
@@ -28,9 +28,10 @@ class Linter:
         self._arguments = arguments
         self._settings = settings_from(arguments)
         self._guarded = GuardedLinter(self._settings)
-        self._baseline = None if arguments.baseline is None else _load_baseline(arguments.baseline)
+        if arguments.baseline:  # A mistyped flag should show even in a clean run.
+            self.baselines().load(arguments.baseline)
         self.baselined = 0
-        self.found_no_files = False
+        self.files: list[str] = []
         self.contents: dict[str, bytes] = {}
         """Standard input, under the name that it stands for."""
         if arguments.paths == [STDIN] and not arguments.lsp:
@@ -41,6 +42,7 @@ class Linter:
     def lint_all(self) -> list[Diagnostic]:
         if self.contents:
             ((path, data),) = self.contents.items()
+            self.files = [path]
             findings = self._guarded.lint(data, path)
         else:
             findings = self._lint_paths()
@@ -51,27 +53,22 @@ class Linter:
     def lint_content(self, path: str, data: bytes) -> list[Diagnostic]:
         return self._unless_baselined(self._guarded.lint(data, path), {path: data})
 
+    def baselines(self) -> Baselines:
+        """Read anew each time, like the configuration, since an editor's server outlives changes to both."""
+        return Baselines(Resolver(self._settings))
+
     def close(self) -> None:
         self._guarded.close()
 
     def _lint_paths(self) -> list[Diagnostic]:
         arguments, resolver = self._arguments, Resolver(self._settings)
-        files = discover(arguments.paths or [os.curdir], resolver)
-        self.found_no_files = not files
+        self.files = discover(arguments.paths or [os.curdir], resolver)
         cache_dir = None
         if not arguments.no_cache:
             cache_dir = arguments.cache_dir or os.path.join(resolver.config(resolver.cwd).root, CACHE_FOLDER)
         with ProgressBar("Analysing", enabled=not arguments.quiet) as progress:
-            return lint_files(files, resolver, jobs=arguments.jobs, cache_dir=cache_dir, progress=progress)
+            return lint_files(self.files, resolver, jobs=arguments.jobs, cache_dir=cache_dir, progress=progress)
 
     def _unless_baselined(self, findings: list[Diagnostic], contents: dict[str, bytes]) -> list[Diagnostic]:
-        return self._baseline.new_findings(findings, contents=contents) if self._baseline is not None else findings
-
-
-def _load_baseline(path: str) -> Baseline:
-    from streamlint.report.baseline import Baseline, BaselineError
-
-    try:
-        return Baseline.load(path)
-    except BaselineError as error:
-        raise UsageError(str(error)) from None
+        is_recording = self._arguments.write_baseline is not None
+        return findings if is_recording else self.baselines().new_findings(findings, contents)
