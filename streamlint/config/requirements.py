@@ -127,7 +127,7 @@ def _from_setup_cfg(text: str) -> Iterator[str]:
 
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
-        parser.read_string(text)
+        parser.read_file(text.splitlines())
     except configparser.Error:
         return
     yield from _from_lines(parser.get("options", "install_requires", fallback=""))

@@ -19,8 +19,8 @@ class Settings:
     """The equivalent of the command's flags. What is left unset comes from each file's nearest pyproject.toml.
 
     `select`, `exclude` and `per_file_ignores` replace the configured value; the other lists add to it. `config` names
-    one file to use in place of the nearest ones, and `isolated` uses none. An empty `baseline` uses no baseline. A wrong
-    value raises UsageError.
+    one file to use in place of the nearest ones, and `isolated` uses none. An empty `baseline` means no baseline.
+    A wrong value raises UsageError.
     """
 
     def __init__(

@@ -31,13 +31,12 @@ def check_notebook(path: str, data: bytes, options: AnalysisOptions, project: Pr
 
 
 def _broken_cells(notebook: Notebook, path: str, options: AnalysisOptions) -> list[Diagnostic]:
-    """A notebook with no streams in it is left to other tools, however broken."""
+    """Code with no streams in it is left to other tools, however broken. A damaged cell may hide any code."""
     written = "\n".join(map(notebook.cell_text, notebook.cells))
-    if not notebook.errors or not mentions_streams(written.encode("utf-8", "replace"), options):
-        return []
+    errors = notebook.errors if mentions_streams(written.encode("utf-8", "replace"), options) else []
     return [
         Diagnostic(_CODES[error.kind], f"the cell {_VERDICTS[error.kind]}: {error.cause}", path, error.span)
-        for error in notebook.errors
+        for error in (*notebook.damage, *errors)
     ]
 
 

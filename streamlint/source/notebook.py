@@ -19,6 +19,7 @@ from streamlint.source.text import Source, SourceError, unify_line_ends
 if TYPE_CHECKING:
     from streamlint.source.cell import Cell
 
+_CELL_TYPES = ("code", "markdown", "raw")
 _JSON = json.JSONDecoder()
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
@@ -29,10 +30,12 @@ _FIRST_TWO_LINES = re.compile(r".*\n?.*")
 class Notebook:
     """Cells are numbered from 1, counting those of every type, as ruff does."""
 
-    def __init__(self, document: str, has_bom: bool, sources: dict[int, str]) -> None:
+    def __init__(self, document: str, has_bom: bool, sources: dict[int, str], damage: list[SourceError]) -> None:
         self._document = document
         self._has_bom = has_bom
         self._sources = sources
+        self.damage = damage
+        """One for each cell whose JSON is not that of a cell."""
         self.cells = list(sources)
         """The numbers of the Python cells."""
 
@@ -43,7 +46,7 @@ class Notebook:
 
     @property
     def errors(self) -> list[SourceError]:
-        """One for each cell that cannot be analysed."""
+        """One for each Python cell that cannot be analysed."""
         return [cell.error for cell in self._translated if cell.error]
 
     def cell_text(self, cell: int) -> str:
@@ -118,14 +121,15 @@ def read_notebook(data: bytes) -> Notebook:
         raise _damaged(f"it is not valid JSON ({error.msg})", span) from None
     except (RecursionError, ValueError):
         raise SourceError("the notebook's JSON nests too deeply or has an overlong number", None, "limit") from None
-    return Notebook(document, data.startswith(codecs.BOM_UTF8), _python_sources(root))
+    return Notebook(document, data.startswith(codecs.BOM_UTF8), *_python_sources(root))
 
 
 def _damaged(cause: str, span: Span | None = None) -> SourceError:
     return SourceError(f"not a readable notebook: {cause}", span, "unreadable")
 
 
-def _python_sources(root: object) -> dict[int, str]:
+def _python_sources(root: object) -> tuple[dict[int, str], list[SourceError]]:
+    """The sources by cell, and what is wrong with the cells that are damaged."""
     if _get(root, "worksheets") is not None:
         raise _damaged("it is in format 3; convert it with `jupyter nbconvert --to notebook`")
     cells = _get(root, "cells")
@@ -133,18 +137,19 @@ def _python_sources(root: object) -> dict[int, str]:
         raise _damaged('it has no list of "cells"')
     metadata = _get(root, "metadata")
     if not _is_python(_get(metadata, "kernelspec", "language") or _get(metadata, "language_info", "name")):
-        return {}
-    sources = {}
+        return {}, []
+    sources, causes = {}, {}
     for number, cell in enumerate(cells, 1):
-        if not isinstance(_get(cell, "cell_type"), str):
-            raise _damaged(f'cell {number} has no "cell_type"')
-        if cell["cell_type"] == "code" and _is_python(_get(cell, "metadata", "vscode", "languageId")):
-            source = cell.get("source")
+        kind, source = _get(cell, "cell_type"), _get(cell, "source")
+        if kind not in _CELL_TYPES:
+            causes[number] = f'its "cell_type" is none of {", ".join(_CELL_TYPES)}'
+        elif kind == "code" and _is_python(_get(cell, "metadata", "vscode", "languageId")):
             lines = source if isinstance(source, list) else [source]
-            if not all(isinstance(line, str) for line in lines):
-                raise _damaged(f'the "source" of cell {number} is not text')
-            sources[number] = "".join(lines)
-    return sources
+            if all(isinstance(line, str) for line in lines):
+                sources[number] = "".join(lines)
+            else:
+                causes[number] = 'its "source" is not text'
+    return sources, [SourceError(cause, Span(1, 1, 1, 1, number), "unreadable") for number, cause in causes.items()]
 
 
 def _get(value: object, *keys: str) -> Any:

@@ -144,6 +144,7 @@ def test_torch_version_comes_from_flag_then_configuration_then_requirement():
         ("pyproject.toml", "project = 'torch'", None),
         ("Pipfile", "[packages]\ntorch = '==1.1.0'", (1, 1, 0)),
         ("setup.cfg", "[options]\ninstall_requires =\n  numpy\n  torch<1.2", (1, 1, 0)),
+        ("setup.cfg", "[options]\rinstall_requires =\r  numpy\r  torch<1.2", (1, 1, 0)),
         ("setup.py", "raise SystemExit\nsetup(keywords=['torch'], install_requires=['torch==1.1.0'])", (1, 1, 0)),
         ("setup.py", "NEEDS = ['numpy']\nNEEDS.append('torch<1.1')\nsetup(install_requires=NEEDS)", (1, 0, 1)),
         ("setup.py", "print 'torch==1.1.0'", None),

@@ -43,6 +43,19 @@ def test_a_broken_cell_costs_that_cell_only(broken, code, line):
     assert found(PRODUCER, broken, "def f(): pass\nx = total.item()") == [(code, 2, line), ("STL202", 3, 2)]
 
 
+@pytest.mark.parametrize(
+    ("damaged", "cause"),
+    [(3, '"cell_type"'), ({"cell_type": "Code", "source": ""}, '"cell_type"'), ({"cell_type": "code"}, '"source"')],
+)
+def test_a_cell_with_damaged_json_costs_that_cell_only(cli, damaged, cause):
+    root = json.loads(notebook(PRODUCER, "total"))
+    root["cells"].insert(1, damaged)
+    write({"a.ipynb": json.dumps(root)})
+    output = cli()[1]
+    assert f"a.ipynb:cell 2:1:1: STL901 the cell cannot be read: its {cause}" in output
+    assert "a.ipynb:cell 3:1:1: STL202" in output
+
+
 def test_broken_cells_are_reported_only_in_a_notebook_with_streams():
     assert found("def (", "x = 1") == []
     assert found("def (", "import torch\nwith torch.cuda.stream(side:") == [("STL902", 1, 1), ("STL902", 2, 2)]

@@ -198,8 +198,6 @@ def test_a_source_given_as_one_string_stays_one():
         (b"\xff\xfe{", "UTF-8"),
         (b"[]", '"cells"'),
         (b'{"worksheets": []}', "format 3"),
-        (b'{"cells": [3]}', "cell 1"),
-        (b'{"cells": [{"cell_type": "code", "source": [1]}]}', '"source" of cell 1'),
     ],
 )
 def test_damage_is_named(data, cause):
