@@ -18,15 +18,16 @@ def check_native(
     if not may_matter(path, data):
         return []
     from streamlint.diagnostics import Diagnostic, Span
+    from streamlint.native.limits import LimitError
     from streamlint.native.scan import scan
-    from streamlint.native.text import LimitError
     from streamlint.rules import stl501_launch_on_default_stream, stl502_handle_not_bound
     from streamlint.rules import stl503_stream_set_without_guard as stl503
+    from streamlint.rules import stl504_own_stream_not_ordered as stl504
 
     try:
         findings = scan(path, data, read, list_folder)
     except (LimitError, RecursionError) as error:
         cause = str(error) if isinstance(error, LimitError) else "its code is nested too deeply"
         return [Diagnostic("STL903", f"this file was not analysed: {cause}", path, Span(1, 1, 1, 1))]
-    rules = (stl501_launch_on_default_stream, stl502_handle_not_bound, stl503)
+    rules = (stl501_launch_on_default_stream, stl502_handle_not_bound, stl503, stl504)
     return sorted((each for rule in rules for each in rule.check(findings)), key=lambda each: each.sort_key)

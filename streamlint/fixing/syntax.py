@@ -35,7 +35,7 @@ def _native_errors(path: str, data: bytes) -> int:
     from streamlint.native import text
 
     source = text.SourceFile(path, text.decode(data))
-    marks = Counter(token.text for line in text.logical_lines(source) for token in line)
+    marks = Counter(token.text for token in source.tokens(0, len(source.text)))
     unpaired = sum(abs(marks[opening] - marks[closing]) for opening, closing in ("()", "[]", "{}"))
     tree = Parser(Language(tree_sitter_cuda.language())).parse(source.text.encode("utf-8", "replace"))
     return unpaired + tree.root_node.has_error

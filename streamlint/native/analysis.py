@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from streamlint.native import HEADER_SUFFIXES
 from streamlint.native.findings import LeakedSwitch, UnboundHandleUse
 from streamlint.native.outline import Declaration, Function, Outline
 from streamlint.native.program import Program, sets_stream
+from streamlint.native.reachability import Reachability
 from streamlint.native.run import Frame, Run, Sighting, is_number_type
 from streamlint.native.state import Memory, Merger
 from streamlint.native.statements import Interpreter
 from streamlint.native.text import Place
-from streamlint.native.values import OTHER_STREAM, HandleOrigin, Stream, Variable, is_default
+from streamlint.native.values import OTHER_STREAM, HandleOrigin, Stream, Variable, is_default, made_at
 
 MAX_PASSES = 4
 
@@ -26,9 +27,9 @@ class Outcome:
     switches: list[LeakedSwitch] = field(default_factory=list)
 
 
-def analyse(outline: Outline) -> Outcome:
+def analyse(outline: Outline, is_included: Callable[[], bool]) -> Outcome:
     """Each pass starts its calls from what the one before left in statics, globals and members."""
-    program = Program(outline)
+    program = Program(outline, Reachability(outline, is_included))
     memory: Memory = {}
     for _ in range(MAX_PASSES):
         written: Memory = {}
@@ -38,11 +39,16 @@ def analyse(outline: Outline) -> Outcome:
             break
         memory = written
     binds = _Binds(runs, outline)
-    makes_streams = any("StreamCreate" in word for word in outline.reading.words)
+    makes_streams = outline.reading.makes_streams
     saved = {variable for run in runs for variable in run.saved_in}
+    own_streams = _OwnStreams(runs, _private_variables(program))
     outcome = Outcome()
     for run in runs:
-        outcome.switches += _leaked_switches(run, program, saved)
+        leaks = list(_leaked_switches(run, program, saved))
+        outcome.switches += leaks
+        # A stream that is left current needs no join, and the switch is the one cause.
+        if not (leaks or run.state.switch):
+            outcome.sightings += [(run.entry, sighting) for sighting in own_streams.judge(run)]
         for sighting in run.sightings:
             if not _is_synchronised(run, sighting) and (judged := binds.judge(run, sighting)):
                 handed = judged.handed or (run.uses_stored_stream and not makes_streams)
@@ -60,8 +66,10 @@ def _run_all(program: Program, merger: Merger, written: Memory) -> Iterator[Run]
         return function.name.text in program.called and function.name.text not in program.exported
 
     # Those that are called come last, and run by themselves only if no caller reached them.
-    roots = [function for function in program.functions if not is_called(function)]
-    for function in (*roots, *filter(is_called, reversed(program.functions))):
+    roots = [function for function in program.entry_points if not is_called(function)]
+    for function in (*roots, *filter(is_called, reversed(program.entry_points))):
+        if function not in visited and program.reachability.is_unreachable(function):
+            continue
         if function not in visited or not is_called(function):
             run = Run(function, outline, merger, written)
             run.in_other_thread = function.name.text in program.thread_targets
@@ -78,8 +86,8 @@ def _run_declaration(declaration: Declaration, program: Program, merger: Merger,
     return run
 
 
-def _trusted(written: Memory, program: Program) -> Memory:
-    """Drops the unknown, and each default stream that code out of view could replace."""
+def _private_variables(program: Program) -> Callable[[Variable], bool]:
+    """A test for the kept variables that no code out of view can reach."""
     main = program.outline.reading.file
     constructed = {function.owner for function in program.outline.functions if function.is_constructor}
     private: set[str] = set()
@@ -90,13 +98,16 @@ def _trusted(written: Memory, program: Program) -> Memory:
         if is_constant or (is_ours and (not each.is_aggregate or each.owner in constructed)):
             private |= words
 
-    def is_private(variable: Variable) -> bool:
-        return not isinstance(variable.key, str) or variable.key in private
+    return lambda variable: not isinstance(variable.key, str) or variable.key in private
 
+
+def _trusted(written: Memory, program: Program) -> Memory:
+    """Drops the unknown, and each default or own stream that code out of view could replace."""
+    is_private = _private_variables(program)
     return {
         variable: value
         for variable, value in written.items()
-        if value not in (None, OTHER_STREAM) and (not is_default(value) or is_private(variable))
+        if value not in (None, OTHER_STREAM) and (not (is_default(value) or made_at(value)) or is_private(variable))
     }
 
 
@@ -153,11 +164,54 @@ class _Binds:
         return replace(sighting, finding=use)
 
 
+class _OwnStreams:
+    """What all the entry points together show about who orders each own stream."""
+
+    def __init__(self, runs: list[Run], is_private: Callable[[Variable], bool]) -> None:
+        self.escaped: set[Place] = set()
+        self.kept: set[Place] = set()
+        self.forked: set[Place] = set()
+        self.joined: set[Place] = set()
+        """Like `forked`: by a function that launches nothing on it, and that callers are expected to call."""
+        self.joined_at_end: set[tuple[Place, str]] = set()
+        """With the class whose destructor waits: in time for its users, but too late for its own methods' callers."""
+        for run in runs:
+            own = run.own
+            self.escaped |= own.escaped
+            for variable, streams in own.holders.items():
+                if variable.is_kept:
+                    (self.kept if is_private(variable) else self.escaped).update(streams)
+            busy = {work.finding.made for work in own.work}
+            self.forked |= own.forked - busy
+            if run.entry.is_destructor:
+                self.joined_at_end |= {(made, run.entry.owner) for made in own.joined}
+            else:
+                self.joined |= own.joined - busy
+
+    def judge(self, run: Run) -> Iterator[Sighting]:
+        own = run.own
+        for finding, is_early, handed in own.work:
+            made, is_kept = finding.made, finding.made in self.kept
+            # An object or a service loop that is given no tensors may keep its own on its own stream.
+            is_self_contained = (is_kept or "while" in run.entry.words) and not _takes_data(run.entry)
+            if made in self.escaped or run.entry.name.text == "main" or is_self_contained:
+                continue
+            lacks_fork = is_early and not (is_kept and made in self.forked)
+            is_scoped = any(each == made and owner != run.entry.owner for each, owner in self.joined_at_end)
+            lacks_join = made not in own.joined and not (is_kept and (made in self.joined or is_scoped))
+            if lacks_fork or lacks_join:
+                unordered = replace(finding, lacks_fork=lacks_fork, lacks_join=lacks_join)
+                yield Sighting(unordered, False, run.entry, handed=handed)
+
+
 def _leaked_switches(run: Run, program: Program, saved: set[Variable]) -> Iterator[LeakedSwitch]:
     """Setting one of the `saved` variables undoes a switch that another function made."""
     entry = run.entry
     siblings = (each for each in program.functions if each.owner == entry.owner and each is not entry)
     if entry.name.text == "main" or entry.is_destructor or entry.body is None:
+        return
+    if (switch := run.state.switch) and (constructor := switch.constructor):
+        yield LeakedSwitch(constructor.text, switch.place, switch.stream, constructor, "constructor")
         return
     is_half = entry.owner and run.leaves_restore_to_others and not run.restores
     if is_half and any(sets_stream(each.words) for each in siblings):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
 
 from tree_sitter import Node
 
-from streamlint.native import handles, launches, streams, tables
+from streamlint.native import cub, forks, handles, launches, operators, streams, tables
 from streamlint.native.expressions import Expressions, held_handle
 from streamlint.native.outline import Function, Parameter, read_parameter
 from streamlint.native.program import Program, sets_stream
@@ -17,11 +18,15 @@ from streamlint.native.run import Frame, Run, is_number_type
 from streamlint.native.state import State
 from streamlint.native.text import Place, Token, split_at_commas
 from streamlint.native.values import (
+    CALLERS_STREAM,
     DEVICE_RANGE,
     FALSE,
+    GIVEN_POINTER,
     ITERATOR,
     NUMBER,
     OTHER_STREAM,
+    OWN_DATA,
+    OWN_TENSOR,
     TENSOR_DATA,
     TRUE,
     Argument,
@@ -38,15 +43,19 @@ from streamlint.native.values import (
     Variable,
     is_default,
     join,
+    made_at,
 )
 
 MAX_CALL_DEPTH = 16
-_CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "move", "forward", "ref"})
+_OBJECTS = frozenset(
+    {"identifier", "lambda_expression", "parenthesized_expression", "call_expression", "compound_literal_expression"}
+)
 _FACTORIES = frozenset({"make_unique", "make_shared", "make_intrusive"})
 _INSERTERS = frozenset({"emplace", "try_emplace", "insert", "insert_or_assign", "push_back", "emplace_back", "reset"})
 _ACCESSORS = frozenset({"find", "at", "get", "value", "begin", "front", "back", "top", "data"})
 _CONTAINER_QUERIES = frozenset({"end", "count", "contains", "size", "empty", "has_value", "erase", "clear", "resize"})
 _RUNS_ON_EXIT = re.compile("scope|final|defer|guard|exit|cleanup", re.IGNORECASE)
+_NO_DATA_TYPES = frozenset({"char", "void"})
 _NO_WORK = re.compile(r"(?i:print|log)|^[A-Z_\d]+$")
 _MAY_BIND = re.compile(r"(?:set|bind|use|attach|update)\w*stream", re.IGNORECASE)
 
@@ -65,22 +74,24 @@ class Calls(Expressions):
         if callee is None:
             return None
         if node.child_count > 2 and node.children[1].type == "kernel_call_syntax":
-            for argument in nodes:
-                self.evaluate(argument)
-            self._kernel_call_syntax(node.children[1])
+            self._kernel_call_syntax(node.children[1], [self.argument(each) for each in nodes])
             return None
-        receiver = None
+        receiver, is_called_object = None, False
         if callee.type == "field_expression" and (owner := callee.child_by_field_name("argument")):
             receiver = self.argument(owner)
             callee = callee.child_by_field_name("field") or callee
-        elif callee.type in ("identifier", "lambda_expression", "parenthesized_expression", "call_expression"):
-            target = self.evaluate(callee)
-            if isinstance(target, Lambda):
-                return self.call_lambda(target, [self.argument(each) for each in nodes])
+        elif callee.type in _OBJECTS:
+            target = self.argument(callee)
+            if isinstance(target.value, Lambda):
+                return self.call_lambda(target.value, [self.argument(each) for each in nodes])
+            if operators.is_operator(self.program.operators, target):
+                receiver, is_called_object = target, True
         elif callee.type == "qualified_identifier" and isinstance(policy := self.evaluate(callee), Policy):
             place = self.place(node)
             return Policy(place, self.run.slot_at(place.last, place.last.end, ".on(", ")"), policy.has_stream)
         *scope, name = self.path(callee)
+        if is_called_object:
+            scope, name = [], operators.CALL_OPERATOR
         if name in _FACTORIES and (made := [word for word in self.words(callee) if word in self.run.outline.classes]):
             scope, name = [], made[0]
         outer_tests, self.tested_streams = self.tested_streams, []
@@ -94,11 +105,14 @@ class Calls(Expressions):
 
     def dispatch(self, call: Call) -> Value:
         run = self.run
+        if operators.call_operator(run, self.program.operators, call):
+            return None
         receiver_type = call.receiver.variable.type_words if call.receiver and call.receiver.variable else frozenset()
         functions = self.program.candidates(call, run.frame.function, receiver_type, defined=True)
-        if functions and call.name not in _CASTS and "Tensor" not in receiver_type:
+        if functions and call.name not in tables.CASTS and "Tensor" not in receiver_type:
             if self.program.relevant.isdisjoint(functions) and not any(map(_is_worth_following, call.arguments)):
                 self._leave_view(call, may_bind=False)
+                forks.escape(run, [argument.value for argument in call.arguments])
                 return None
             return self._call_functions(functions[:4], call)
         prototypes = self.program.candidates(call, run.frame.function, receiver_type, defined=False)
@@ -108,18 +122,18 @@ class Calls(Expressions):
         if not prototypes and (
             handles.call_library(run, call, name)
             or launches.call_runtime(run, call, name)
-            or launches.call_cub(run, call)
+            or cub.call_cub(run, call)
             or streams.call_wait(run, call, name)
         ):
             return None
         return self._call_free_function(call, name, prototypes)
 
-    def _kernel_call_syntax(self, node: Node) -> Value:
+    def _kernel_call_syntax(self, node: Node, operands: Sequence[Argument] = ()) -> Value:
         piece = self.run.frame.piece
         if launch := piece.launches.get(piece.token(node)):
             stream = node.named_children[-1]
             variable = self.variable(stream.named_child(0)) if stream.named_child_count else None
-            launches.launch_kernel(self.run, launch, self.evaluate(stream), variable)
+            launches.launch_kernel(self.run, launch, self.evaluate(stream), variable, operands)
         return None
 
     def _call_free_function(self, call: Call, name: str, prototypes: list[Function]) -> Value:
@@ -128,11 +142,16 @@ class Calls(Expressions):
             return streams.current_stream(run)
         if name == tables.DEFAULT_STREAM_GETTER:
             return streams.default_stream(run, call)
-        if name in tables.NEW_STREAM_GETTERS:
-            return Stream("other", call.whole)
+        if tables.STREAM_MAKER.fullmatch(name):
+            stream = forks.make_stream(run, call)
+            return stream if name.startswith("get") else None
+        if name == tables.EXTERNAL_STREAM_GETTER:
+            return Stream("other", call.whole, made=made_at(values[0]) if values else None)
+        if name in tables.STREAM_WRAPPERS and ("cuda" in call.scope or name == "stream_ref"):
+            return next((value for value in values if isinstance(value, Stream)), OTHER_STREAM)
         if name in tables.TORCH_HANDLES:
             return handles.torch_handle(run, call, tables.TORCH_HANDLES[name])
-        if name in _CASTS or call.name in run.outline.stream_types:
+        if name in tables.CASTS or call.name in run.outline.stream_types:
             return values[-1] if values else Null(call.whole)
         if name == tables.STREAM_SETTER and values:
             streams.set_stream(run, call)
@@ -150,9 +169,13 @@ class Calls(Expressions):
             return None
         if call.scope[:1] == ("std",) and (held := held_handle(values)) and name not in tables.THREAD_STARTERS:
             return held
+        return self._call_unseen(call, prototypes)
+
+    def _call_unseen(self, call: Call, prototypes: list[Function]) -> Value:
+        result = forks.call_unseen(self.run, call)
         self._pass_streams(call, prototypes)
         self._leave_view(call)
-        return None
+        return result
 
     def _call_method(self, call: Call, receiver: Argument, prototypes: list[Function]) -> Value:
         run, name, owner = self.run, call.name, receiver.value
@@ -163,8 +186,13 @@ class Calls(Expressions):
             return owner
         if owner == DEVICE_RANGE:
             return owner if name in ("begin", "end", "cbegin", "cend", "data") else None
-        if name in tables.DATA_METHODS:
-            return TENSOR_DATA
+        if name in tables.DATA_METHODS or (tables.TENSOR_ACCESSOR.fullmatch(name) and forks.is_tensor(receiver)):
+            return OWN_DATA if owner == OWN_TENSOR else TENSOR_DATA
+        if name in _INSERTERS and receiver.variable and values and (made_at(values[-1]) or CALLERS_STREAM in values):
+            run.write(receiver.variable, values[-1])
+            return None
+        if made_at(owner) and name in _ACCESSORS | _CONTAINER_QUERIES | tables.STREAM_PROPERTIES:
+            return owner if name in _ACCESSORS else None
         if name in _INSERTERS and receiver.variable and (held := held_handle(values)):
             run.write(receiver.variable, held, weakly=True)
             return run.read(receiver.variable)
@@ -172,10 +200,7 @@ class Calls(Expressions):
             return None if name in _CONTAINER_QUERIES else owner
         if name in tables.NUMBER_METHODS:
             return NUMBER
-        if not streams.call_wait(run, call, name):
-            self._pass_streams(call, prototypes)
-            self._leave_view(call)
-        return None
+        return None if streams.call_wait(run, call, name) else self._call_unseen(call, prototypes)
 
     def _pass_streams(self, call: Call, prototypes: list[Function]) -> None:
         """A function that is only declared is presumed to launch on the stream that it takes."""
@@ -247,7 +272,7 @@ class Calls(Expressions):
         run = self.run
         switch, current, in_other_thread = run.state.switch, run.state.current, run.in_other_thread
         before, run.in_other_thread = run.state.copy(), not is_binding
-        self.call_lambda(target, [])
+        forks.escape(run, [self.call_lambda(target, [])])
         if (left := run.state.switch) and not switch:
             end = target.piece.place(target.node).last
             run.leaks.append((left, left.returned_at or Place(end, end), "return" if left.returned_at else "end"))
@@ -276,41 +301,65 @@ class Calls(Expressions):
         """Runs a function; with no call, as an entry point whose arguments are unknown."""
         run = self.run
         run.visited.add(function)
-        piece = self.program.body(function)
-        frame = Frame(function, piece, piece.body, ChainMap(), call.place if call else None)
-        arguments = call.arguments if call else []
-        frame.handle = next((each.place for each in arguments if isinstance(each.value, Handle)), None)
-        values: list[Value] = []
-        for position, parameter in enumerate(function.parameters):
-            value = arguments[position].value if position < len(arguments) else None
-            if self._takes_stream(parameter):
-                value = self._passed_stream(function, position, call) if call else Stream("given")
-            elif isinstance(value, Null) and is_number_type(parameter.type_words):
-                value = None
-            values.append(value)
-        # What cannot reach the caller's variables gives the same result in the same state.
-        is_closed = not any(isinstance(value, Pointer | Lambda) for value in values) and not any(
-            _by_reference(parameter, argument)
-            for parameter, argument in zip(function.parameters, arguments, strict=False)
-        )
+        values = [self._parameter_value(function, position, call) for position in range(len(function.parameters))]
+        pairs = zip(function.parameters, call.arguments if call else [], strict=False)
+        shared = [
+            argument.variable
+            for parameter, argument in pairs
+            if argument.variable and _by_reference(parameter, argument)
+        ]
+        shared += [value.target for value in values if isinstance(value, Pointer)]
         callers_locals = run.state.locals
-        key = (function, *values, *run.state.signature())
-        if is_closed and key in self._results:
+        lent = {variable: callers_locals[variable] for variable in shared if variable in callers_locals}
+        if any(isinstance(value, Lambda) for value in values) or any(
+            isinstance(value, Pointer | Lambda) for value in lent.values()
+        ):
+            return self._run_function(function, values, call)
+        # What reaches none of the caller's other variables gives the same result in the same state.
+        key = (function, run.own.changes, *values, *shared, *lent.items(), *run.state.signature())
+        if key in self._results:
             result, run.state = self._results[key][0], self._results[key][1].copy()
-            run.state.locals = callers_locals
-            return result
-        if is_closed:
-            run.state.locals = {}
-        for position, parameter in enumerate(function.parameters):
-            self._bind_parameter(frame, parameter, values[position], (*arguments[position:], None)[0])
-        result = self.run_frame(frame)
-        if is_closed:
-            if isinstance(result, Pointer) and not result.target.is_kept:
+        else:
+            run.state.locals = lent
+            result = self._run_function(function, values, call)
+            if isinstance(result, Pointer) and not result.target.is_kept and result.target not in shared:
                 result = None
-            run.state.locals = {}
+            run.state.locals = {each: value for each, value in run.state.locals.items() if each in shared}
             if not isinstance(result, Handle):
                 self._results[key] = result, run.state.copy()
-            run.state.locals = callers_locals
+        run.state.locals = {
+            each: value for each, value in callers_locals.items() if each not in shared
+        } | run.state.locals
+        return result
+
+    def _parameter_value(self, function: Function, position: int, call: Call | None) -> Value:
+        parameter = function.parameters[position]
+        words = parameter.type_words
+        if self._takes_stream(parameter):
+            return self._passed_stream(function, position, call) if call else Stream("given")
+        if call is None:
+            is_data = "*" in words and words.isdisjoint(_NO_DATA_TYPES) and not self.run.is_stream_type(words)
+            return GIVEN_POINTER if is_data else None
+        value = call.arguments[position].value if position < len(call.arguments) else None
+        return None if isinstance(value, Null) and is_number_type(words) else value
+
+    def _run_function(self, function: Function, values: list[Value], call: Call | None) -> Value:
+        run, arguments = self.run, call.arguments if call else []
+        piece = self.program.body(function)
+        frame = Frame(function, piece, piece.body, ChainMap(), call.place if call else None)
+        frame.handle = next((each.place for each in arguments if isinstance(each.value, Handle)), None)
+        for position, parameter in enumerate(function.parameters):
+            self._bind_parameter(frame, parameter, values[position], (*arguments[position:], None)[0])
+        switch = run.state.switch
+        result = self.run_frame(frame)
+        if function.is_constructor and switch is None and (left := run.state.switch):
+            is_saved = CALLERS_STREAM in run.state.kept.values()
+            if not self.program.may_restore(function, is_saved):
+                run.state.switch = left._replace(constructor=Place(function.name, function.name))
+        is_private = function.is_internal and function.name.file is run.outline.reading.file
+        if call is None or (made_at(result) in run.merger.kept_streams and not is_private):
+            # Callers out of view get the same stream.
+            forks.escape(run, [result])
         return result
 
     def _call_functions(self, functions: list[Function], call: Call) -> Value:
@@ -375,7 +424,7 @@ class Calls(Expressions):
         if self.run.is_stream_type(parameter.type_words) and not is_default(value):
             value = value or Stream("given")
             frame.handed = frame.handed or Place(parameter.name, parameter.name)
-        elif "stream" in parameter.name.text.lower() and not parameter.type_words.isdisjoint(tables.RAW_STREAM_TYPES):
+        elif parameter.is_raw_stream:
             frame.handed = frame.handed or Place(parameter.name, parameter.name)
         if value is None and not tables.THRUST_DEVICE_RANGES.isdisjoint(parameter.type_words):
             value = DEVICE_RANGE

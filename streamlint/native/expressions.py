@@ -7,18 +7,21 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from streamlint.native import tables
+from streamlint.native import forks, tables
 from streamlint.native.program import Program
 from streamlint.native.run import Run
 from streamlint.native.text import Place
 from streamlint.native.values import (
     DEVICE_RANGE,
     FALSE,
+    GIVEN_POINTER,
     ITERATOR,
     NUMBER,
+    OWN_DATA,
     TENSOR_DATA,
     TRUE,
     Argument,
+    Event,
     Handle,
     Lambda,
     LaunchConfig,
@@ -30,10 +33,13 @@ from streamlint.native.values import (
     Variable,
     is_default,
     join,
+    made_at,
 )
 
 _WRAPPERS = {"cast_expression": "value", "compound_literal_expression": "value", "initializer_pair": "value"}
 _UNEVALUATED = frozenset({"sizeof_expression", "alignof_expression", "decltype", "template_argument_list"})
+_ADDRESSES = (TENSOR_DATA, OWN_DATA, GIVEN_POINTER, DEVICE_RANGE, ITERATOR)
+_ARITHMETIC = frozenset({"+", "-", "*", "/", "+=", "-=", "*=", "/="})
 _PAIR_FIELDS = frozenset({"first", "second"})
 
 
@@ -93,12 +99,14 @@ class Expressions(ABC):
             return Null(self.place(node)) if is_zero else NUMBER
         if kind == "compound_literal_expression" and self.text(node) in self.run.outline.classes:
             return self.call(node)
+        if kind == "compound_literal_expression" and not tables.STREAM_WRAPPERS.isdisjoint(self.words(node)[:6]):
+            return self.call(node)
         if kind in _WRAPPERS:
             return self.evaluate(node.child_by_field_name(_WRAPPERS[kind]))
         if kind in ("parenthesized_expression", "initializer_list", "argument_list"):
             return self._group(node)
         if kind in ("true", "false"):
-            return TRUE if kind == "true" else FALSE
+            return NUMBER if self._varies_by_build(node) else TRUE if kind == "true" else FALSE
         if kind == "lambda_expression":
             return Lambda(node, self.run.frame.piece, self.run.frame.names)
         if kind in _UNEVALUATED:
@@ -109,6 +117,27 @@ class Expressions(ABC):
         for child in node.named_children:
             self.execute(child)
         return None
+
+    def _varies_by_build(self, literal: Node) -> bool:
+        frame = self.run.frame
+        return self.run.outline.reading.is_optional(frame.piece.token(literal), frame.statement or frame.function.name)
+
+    def truth(self, node: Node | None) -> Value:
+        """Evaluates a condition, where a literal number is TRUE or FALSE."""
+        value = self.evaluate(node)
+        while node and node.type == "parenthesized_expression" and node.named_child_count == 1:
+            node = node.named_child(0)
+        if node and node.type == "number_literal" and self.text(node) in ("0", "1"):
+            return NUMBER if self._varies_by_build(node) else FALSE if isinstance(value, Null) else TRUE
+        return value
+
+    def skip(self, node: Node | None) -> None:
+        """Passes over code that cannot run."""
+        tokens = self.run.frame.piece.tokens_of(node) if node else []
+        self.run.reached_launches.update(token for token in tokens if token.text == "<<<")
+        main = self.run.outline.reading.file
+        written = (token.use or token for token in tokens)
+        self.program.reachability.skipped.update(token.start for token in written if token.file is main)
 
     def variable(self, node: Node | None) -> Variable | None:
         """The variable that an expression names. An element stands for its container."""
@@ -156,12 +185,16 @@ class Expressions(ABC):
             place = self.place(node)
             spelling = "thrust::cuda::par" if name == "device" else place.text
             return Policy(place, self.run.slot_over(place, f"{spelling}.on(", ")"))
+        if len(words) == 1 and name in self.run.outline.constants:
+            return TRUE if self.run.outline.constants[name] else FALSE
         return self.run.read(Variable(name, is_kept=True))
 
     def _group(self, node: Node) -> Value:
         values = [self.evaluate(child) for child in node.named_children]
         if len(values) == 1:
             return values[0]
+        if node.type != "parenthesized_expression":
+            forks.escape(self.run, values)
         return held_handle(values) if values else Null(self.place(node))
 
     def _field_expression(self, node: Node) -> Value:
@@ -179,7 +212,7 @@ class Expressions(ABC):
     def _subscript_expression(self, node: Node) -> Value:
         container = self.evaluate(node.child_by_field_name("argument"))
         self.evaluate(node.child_by_field_name("indices"))
-        return container if isinstance(container, Handle) else None
+        return container if isinstance(container, Handle) or made_at(container) else None
 
     def _pointer_expression(self, node: Node) -> Value:
         operand = node.child_by_field_name("argument")
@@ -192,7 +225,7 @@ class Expressions(ABC):
         return value if isinstance(value, Handle | Stream) else None
 
     def _unary_expression(self, node: Node) -> Value:
-        value = self.evaluate(node.child_by_field_name("argument"))
+        value = self.truth(node.child_by_field_name("argument"))
         if isinstance(value, Stream):
             self.tested_streams += [value, Null(self.place(node))]
         if self.text(node) == "!" and value in (TRUE, FALSE):
@@ -203,20 +236,42 @@ class Expressions(ABC):
         chain = [node]
         while (left := chain[-1].child_by_field_name("left")) and left.type == "binary_expression":
             chain.append(left)
-        value = self.evaluate(left)
+        value = self.truth(left) if _symbol(chain[-1]) in ("&&", "||") else self.evaluate(left)
         for link in reversed(chain):
-            operator = link.child_by_field_name("operator")
-            symbol = operator.type if operator else ""
-            right = self.evaluate(link.child_by_field_name("right"))
+            symbol, operand = _symbol(link), link.child_by_field_name("right")
+            deciding = {"&&": FALSE, "||": TRUE}.get(symbol)
+            if deciding and value == deciding:
+                self.skip(operand)
+                continue
+            right = self.truth(operand) if deciding else self.evaluate(operand)
+            if result := self._operate(link, value, right):
+                value = result
+                continue
             if symbol in ("==", "!=", "&&", "||") and (isinstance(value, Stream) or isinstance(right, Stream)):
                 self.tested_streams += [value, right]
-            is_offset = symbol in ("+", "-") and value in (TENSOR_DATA, DEVICE_RANGE, ITERATOR) and right != value
-            if not is_offset:
+            is_offset = symbol in ("+", "-") and value in _ADDRESSES and right != value
+            if deciding and (right == deciding or (value == right and right in (TRUE, FALSE))):
+                value = right
+            elif not is_offset:
                 value = None if symbol == "+" and NUMBER not in (value, right) else NUMBER
         return value
 
+    def _operate(self, node: Node, left: Value, right: Value) -> Value:
+        """Arithmetic on tensors is work on the current stream. Only that on an own stream matters."""
+        if not self.run.state.current.made or _symbol(node) not in _ARITHMETIC:
+            return None
+        sides = ((left, node.child_by_field_name("left")), (right, node.child_by_field_name("right")))
+        operands = [Argument(value, self.place(side), self.variable(side)) for value, side in sides if side]
+        if not any(map(forks.is_tensor, operands)):
+            return None
+        return forks.operate(self.run, f"operator{_symbol(node)}", self.place(node), operands)
+
     def _conditional_expression(self, node: Node) -> Value:
-        test = self.evaluate(node.child_by_field_name("condition"))
+        test = self.truth(node.child_by_field_name("condition"))
+        if test in (TRUE, FALSE):
+            taken, other = ("consequence", "alternative") if test == TRUE else ("alternative", "consequence")
+            self.skip(node.child_by_field_name(other))
+            return self.evaluate(node.child_by_field_name(taken))
         run = self.run
         known = run.state.knows_default
         run.state.knows_default |= isinstance(test, Stream)
@@ -226,15 +281,16 @@ class Expressions(ABC):
         second = self.evaluate(node.child_by_field_name("alternative"))
         run.state = run.merger.merge(after_first, run.state, lenient=True) or before
         run.state.knows_default = known
-        return first if test == TRUE else second if test == FALSE else join(first, second)
+        return join(first, second)
 
     def _assignment_expression(self, node: Node) -> Value:
         left, right = node.child_by_field_name("left"), node.child_by_field_name("right")
         if left is None or right is None:
             return None
         value = self.evaluate(right)
-        operator = node.child_by_field_name("operator")
-        if operator and operator.type != "=":
+        if _symbol(node) != "=":
+            if self._operate(node, self.evaluate(left), value):
+                return None
             value = None
         if left.type == "field_expression":
             owner = self.variable(left.child_by_field_name("argument"))
@@ -246,7 +302,9 @@ class Expressions(ABC):
             self.evaluate(left)
         if variable := self.variable(left):
             is_element = left.type in ("subscript_expression", "call_expression")
-            if value in (TRUE, FALSE) or (is_element and not isinstance(value, Handle)):
+            if not variable.type_words.isdisjoint("*&") or (isinstance(value, Event) and is_element):
+                forks.escape(self.run, [value])
+            if value in (TRUE, FALSE) or (is_element and not (isinstance(value, Handle) or made_at(value))):
                 self.forget(variable)
             else:
                 self.assign(variable, value, self.place(right), weakly=is_element)
@@ -256,6 +314,11 @@ class Expressions(ABC):
         """Something unknown was stored in it. A handle is most likely being destroyed or set up."""
         if not isinstance(self.run.read(variable), Handle) and self.run.read(variable) != DEVICE_RANGE:
             self.run.write(variable, None)
+
+
+def _symbol(node: Node) -> str:
+    operator = node.child_by_field_name("operator")
+    return operator.type if operator else "="
 
 
 def held_handle(values: list[Value]) -> Value:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 
-from streamlint.native import SUFFIXES, tables
+from streamlint.native import HEADER_SUFFIXES, SUFFIXES, tables
 from streamlint.native.text import SourceFile, decode
 
 MAX_FILE_BYTES = 4_000_000
+MAX_RECENT_BYTES = 40_000_000
 MAX_HEADERS = 60
 MAX_NEIGHBOURS = 1500
 MAX_FOLDERS = 400
@@ -21,10 +22,33 @@ _INCLUDE_FOLDERS = ("", "include", "includes", "common", "csrc", "src")
 _SKIPPED_FOLDERS = frozenset({"build", "dist", "node_modules", "site-packages", "third_party", "venv", "__pycache__"})
 
 
-@lru_cache(maxsize=128)
-def _source_file(path: str, data: bytes) -> SourceFile:
-    """The same object for the same content, so that a header is lexed once for all who include it."""
-    return SourceFile(path, decode(data))
+class _RecentFiles:
+    """Gives the same object for the same content, so that a header is cut and lexed once for all who include it."""
+
+    def __init__(self) -> None:
+        self._files: dict[tuple[str, int, int], SourceFile] = {}
+        self._bytes = 0
+
+    def get(self, path: str, data: bytes) -> SourceFile:
+        key = path, len(data), hash(data)
+        if key not in self._files:
+            self._bytes += len(data)
+            self._files[key] = SourceFile(path, decode(data))
+        file = self._files[key] = self._files.pop(key)
+        while self._bytes > MAX_RECENT_BYTES:
+            oldest = next(iter(self._files))
+            self._bytes -= oldest[1]
+            del self._files[oldest]
+        return file
+
+
+_recent = _RecentFiles()
+
+
+def source_file(path: str, data: bytes) -> SourceFile:
+    """Only a header is likely to be asked for again."""
+    is_kept = path.endswith(HEADER_SUFFIXES) and len(data) <= MAX_FILE_BYTES
+    return _recent.get(path, data) if is_kept else SourceFile(path, decode(data))
 
 
 class Files:
@@ -32,13 +56,20 @@ class Files:
         self, main: SourceFile, read: Callable[[str], bytes | None], list_folder: Callable[[str], list[str]]
     ) -> None:
         self.main = main
+        self._cwd = os.path.join(os.getcwd(), "")
         self._read = read
         self._list_folder = list_folder
         self._files: dict[str, SourceFile | None] = {os.path.abspath(main.path): main}
-        self._listings: dict[str, list[str]] = {}
+        self._listings: dict[str, frozenset[str]] = {}
+        self._headers: dict[tuple[SourceFile, str], SourceFile | None] = {}
 
     def header(self, includer: SourceFile, name: str) -> SourceFile | None:
         """The project's own header of that name, looked for where builds usually put their include paths."""
+        if (includer, name) not in self._headers:
+            self._headers[includer, name] = self._find_header(includer, name)
+        return self._headers[includer, name]
+
+    def _find_header(self, includer: SourceFile, name: str) -> SourceFile | None:
         if not name.endswith(SUFFIXES) or tables.FOREIGN_HEADER.match(name) or os.path.isabs(name) or "\0" in name:
             return None
         first = name.split("/")[0]
@@ -68,7 +99,7 @@ class Files:
                 if folder in visited:
                     continue
                 visited.add(folder)
-                for name in self._names(folder):
+                for name in sorted(self._names(folder)):
                     path = os.path.join(folder, name)
                     if count >= MAX_NEIGHBOURS or len(visited) > MAX_FOLDERS:
                         return
@@ -100,14 +131,18 @@ class Files:
             if not name or name in self._names(folder)
         ]
 
-    def _names(self, folder: str) -> list[str]:
+    def _names(self, folder: str) -> frozenset[str]:
         if folder not in self._listings:
-            self._listings[folder] = sorted(self._list_folder(folder))
+            self._listings[folder] = frozenset(self._list_folder(folder))
         return self._listings[folder]
 
     def _open(self, path: str) -> SourceFile | None:
         if path not in self._files:
             data = self._read(path)
-            shown = path if os.path.isabs(self.main.path) else os.path.relpath(path)
-            self._files[path] = _source_file(shown, data) if data and len(data) <= MAX_FILE_BYTES else None
+            shown = path if os.path.isabs(self.main.path) else _relative(path, self._cwd)
+            self._files[path] = _recent.get(shown, data) if data and len(data) <= MAX_FILE_BYTES else None
         return self._files[path]
+
+
+def _relative(path: str, folder: str) -> str:
+    return path[len(folder) :] if path.startswith(folder) else os.path.relpath(path, folder)

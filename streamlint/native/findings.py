@@ -64,12 +64,27 @@ class UnboundHandleUse:
 
 
 @dataclass(frozen=True)
+class UnorderedWork:
+    """Work on a stream that the code made, or took from the pool."""
+
+    name: str
+    place: Place
+    made: Place
+    stream: str = ""
+    """A variable that holds the stream."""
+    lacks_fork: bool = False
+    lacks_join: bool = False
+    others: tuple[Place, ...] = ()
+    binding: Place | None = None
+
+
+@dataclass(frozen=True)
 class LeakedSwitch:
     function: str
     place: Place
     stream: Place
     exit: Place
-    exit_kind: Literal["return", "throw", "end", "default"]
+    exit_kind: Literal["return", "throw", "end", "default", "constructor"]
     """For "default", `exit` is a call that sets the default stream in place of the caller's."""
     restore: Place | None = None
     """The restore that the exit skips."""
@@ -86,4 +101,5 @@ class Findings:
     editable: bool = True
     work: list[DefaultStreamWork] = field(default_factory=list)
     handles: list[UnboundHandleUse] = field(default_factory=list)
+    unordered: list[UnorderedWork] = field(default_factory=list)
     switches: list[LeakedSwitch] = field(default_factory=list)

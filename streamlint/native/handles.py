@@ -2,40 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
-from functools import lru_cache
-from typing import Literal
 
-from streamlint.native import tables
+from streamlint.native import forks, tables
 from streamlint.native.findings import Slot, UnboundHandleUse
 from streamlint.native.run import Run
 from streamlint.native.state import Binding
 from streamlint.native.text import Place, Token
 from streamlint.native.values import Argument, Call, Handle, HandleOrigin, Pointer, Stream, Value, is_default
 
-Role = Literal["create", "bind", "work", "query"]
-
-
-@lru_cache(maxsize=4096)
-def role_of(name: str) -> tuple[tables.Library, Role] | None:
-    for library in tables.LIBRARIES:
-        rest = name.removeprefix(library.prefix)
-        if rest != name and (rest[:1].isupper() or library.prefix.endswith("_")):
-            if rest == library.bind:
-                return library, "bind"
-            if re.fullmatch(library.create, rest):
-                return library, "create"
-            return library, "work" if re.fullmatch(library.work, rest) else "query"
-    return None
-
 
 def call_library(run: Run, call: Call, name: str) -> bool:
     """False if `name` belongs to none of the libraries."""
-    found = role_of(name)
+    found = tables.role_of(name)
     if found is None or not call.arguments:
         return False
     (library, role), first = found, call.arguments[0]
+    if len(call.arguments) > 1:
+        forks.call_library(run, call, role)
     if role == "create":
         origin = HandleOrigin(library, call.place, run.frame.call)
         known = run.state.bindings.get(origin)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
-from streamlint.native import tables
+from streamlint.native import forks, tables
 from streamlint.native.findings import DefaultStreamWork, Slot
 from streamlint.native.run import Run
 from streamlint.native.syntax import Launch
@@ -14,14 +15,13 @@ from streamlint.native.text import Place, Token
 from streamlint.native.values import (
     DEVICE_RANGE,
     ITERATOR,
-    NUMBER,
+    OWN_DATA,
     TENSOR_DATA,
     Argument,
     Call,
     LaunchConfig,
     Null,
     Policy,
-    Stream,
     Value,
     Variable,
     is_default,
@@ -31,18 +31,20 @@ _CLOSER = re.compile(r"> ?> ?>$")
 Kind = Literal["kernel", "call", "thrust"]
 
 
-def launch_kernel(run: Run, launch: Launch, stream: Value, variable: Variable | None = None) -> None:
+def launch_kernel(
+    run: Run, launch: Launch, stream: Value, variable: Variable | None = None, operands: Sequence[Argument] = ()
+) -> None:
     run.reached_launches.add(launch.brackets.first)
     arguments, name = launch.arguments, launch.kernel.first.text
     # A kernel that is a macro's argument is named at each use, but the fault is in the macro's body.
     place = launch.kernel if Place(launch.kernel.first, launch.brackets.first).is_whole else launch.brackets
     if len(arguments) > 3:
-        use_stream(run, name, place, "kernel", Argument(stream, Place.of(arguments[3]), variable))
+        use_stream(run, name, place, "kernel", Argument(stream, Place.of(arguments[3]), variable), operands)
     elif len(arguments) > 1 and not any(map(_may_hide_arguments, arguments[1:])):
         end = launch.brackets.last
         closer = _CLOSER.search(end.file.text, max(0, end.end - 20), end.end)
-        filler = _filler(tables.KERNEL_LAUNCH, len(arguments))
-        omit_stream(run, name, place, "kernel", run.slot_before(end, closer.start(), filler) if closer else None)
+        skipped = filler(tables.KERNEL_LAUNCH, len(arguments))
+        omit_stream(run, name, place, "kernel", run.slot_before(end, closer.start(), skipped) if closer else None)
 
 
 def _may_hide_arguments(tokens: list[Token]) -> bool:
@@ -51,17 +53,17 @@ def _may_hide_arguments(tokens: list[Token]) -> bool:
     return name == "__VA_ARGS__" or tokens[-1].text == "..." or (name.isupper() and "STREAM" in name)
 
 
-def _filler(signature: tables.StreamArgument, given: int) -> str:
+def filler(signature: tables.StreamArgument, given: int) -> str:
     missing = signature.position - given
     skipped = signature.skipped_defaults[len(signature.skipped_defaults) - missing :]
     return "".join(f", {default}" for default in skipped) + ", "
 
 
-def append_slot(run: Run, call: Call, filler: str = ", ") -> Slot | None:
+def append_slot(run: Run, call: Call, skipped: str = ", ") -> Slot | None:
     end = call.whole.last
     if end.file.text[end.start : end.end] != ")" or not call.whole.is_whole:
         return None
-    return run.slot_before(end, end.start, filler if call.arguments else "")
+    return run.slot_before(end, end.start, skipped if call.arguments else "")
 
 
 def call_runtime(run: Run, call: Call, name: str) -> bool:
@@ -72,9 +74,9 @@ def call_runtime(run: Run, call: Call, name: str) -> bool:
         if isinstance(config, LaunchConfig) and isinstance(config.stream, Null):
             omit_stream(run, call.name, call.place, "call", None, config.declared)
         elif isinstance(config, LaunchConfig):
-            use_stream(run, call.name, call.place, "call", Argument(config.stream, arguments[0].place))
+            use_stream(run, call.name, call.place, "call", Argument(config.stream, arguments[0].place), arguments)
         return True
-    if name == "cudaMemset" and len(arguments) == 3 and arguments[0].value == TENSOR_DATA:
+    if name == "cudaMemset" and len(arguments) == 3 and arguments[0].value in (TENSOR_DATA, OWN_DATA):
         # Despite its name it does not block the host, and it cannot be given a stream.
         slot = run.slot_over(call.whole)
         if slot:
@@ -86,34 +88,13 @@ def call_runtime(run: Run, call: Call, name: str) -> bool:
     if signature is None:
         return False
     missing = signature.position - len(arguments)
-    if any(argument.is_pack for argument in arguments[: signature.position + 1]):
+    if not arguments or any(argument.is_pack for argument in arguments[: signature.position + 1 or None]):
         return True
     if missing < 0:
-        use_stream(run, call.name, call.place, "call", arguments[signature.position])
+        use_stream(run, call.name, call.place, "call", arguments[signature.position], arguments)
     elif signature.optional and missing <= len(signature.skipped_defaults):
-        slot = append_slot(run, call, _filler(signature, len(arguments)))
+        slot = append_slot(run, call, filler(signature, len(arguments)))
         omit_stream(run, call.name, call.place, "call", slot)
-    return True
-
-
-def call_cub(run: Run, call: Call) -> bool:
-    positions = tables.CUB_STREAM_POSITIONS.get(call.scope[-1], {}).get(call.name) if call.scope else None
-    if positions is None:
-        return False
-    arguments, name = call.arguments, "::".join((*call.scope[-2:], call.name))
-    if len(arguments) < 4 or isinstance(arguments[0].value, Null) or any(argument.is_pack for argument in arguments):
-        return True
-    candidates = [arguments[position] for position in positions if position < len(arguments)]
-    streams = [argument for argument in candidates if isinstance(argument.value, Stream)]
-    if streams or len(candidates) == len(positions):
-        use_stream(run, name, call.place, "call", (streams or candidates)[-1])
-    elif all(argument.value == NUMBER or isinstance(argument.value, Null) for argument in candidates):
-        if candidates and isinstance(arguments[-1].value, Null) and "Radix" not in name:
-            use_stream(run, name, call.place, "call", arguments[-1])
-            return True
-        # Radix sorts have optional bit ranges before the stream, whose defaults depend on the key's type.
-        is_next = len(arguments) == positions[-1] or (len(arguments) in positions and "Radix" not in name)
-        omit_stream(run, name, call.place, "call", append_slot(run, call) if is_next else None)
     return True
 
 
@@ -121,7 +102,7 @@ def call_thrust(run: Run, call: Call) -> None:
     first, name = call.arguments[0], f"thrust::{call.name}"
     policy = first.value
     if isinstance(policy, Policy) and policy.has_stream:
-        use_stream(run, name, call.place, "thrust", Argument(policy.stream, first.place))
+        use_stream(run, name, call.place, "thrust", Argument(policy.stream, first.place), call.arguments)
     elif isinstance(policy, Policy):
         _sight(run, DefaultStreamWork(name, call.place, "thrust", "omitted", policy.slot, first.place, policy.place))
     elif policy in (DEVICE_RANGE, ITERATOR) and any(argument.value == DEVICE_RANGE for argument in call.arguments):
@@ -134,16 +115,21 @@ def call_thrust(run: Run, call: Call) -> None:
         return
     if not isinstance(policy, Policy) or "nosync" not in policy.place.text:
         run.state.in_flight = frozenset()
+        if isinstance(policy, Policy) and policy.has_stream:
+            forks.wait_on_host(run, policy.stream)
 
 
 def omit_stream(run: Run, name: str, place: Place, kind: Kind, slot: Slot | None, origin: Place | None = None) -> None:
     _sight(run, DefaultStreamWork(name, place, kind, "omitted", slot, origin=origin))
 
 
-def use_stream(run: Run, name: str, place: Place, kind: Kind, argument: Argument) -> None:
+def use_stream(
+    run: Run, name: str, place: Place, kind: Kind, argument: Argument, operands: Sequence[Argument] = ()
+) -> None:
     stream = run.as_stream(argument.value, argument.place)
     if stream.kind not in ("default", "stale"):
         run.note_work()
+        forks.launch(run, stream, name, place, operands, is_kernel=kind == "kernel")
         run.state.drained = False
         if argument.variable and argument.variable.is_kept and isinstance(argument.variable.key, str):
             run.uses_stored_stream = True

@@ -2,27 +2,26 @@
 
 from __future__ import annotations
 
-import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from streamlint.native import search
-from streamlint.native.text import LimitError, Token, closing
+from streamlint.native import search, tables
+from streamlint.native.limits import LimitError
+from streamlint.native.sections import Directive
+from streamlint.native.text import SourceFile, Token, closing
 
 MAX_EXPANDED_TOKENS = 3_000_000
-_STREAM_WORD = re.compile("stream|handle", re.IGNORECASE)
 
 
 class Macro(NamedTuple):
     name: Token
     parameters: tuple[str, ...] | None
     body: list[Token]
-    does_work: bool
     only_dispatches: bool
-    """It neither launches nor names a stream, so a lambda given to it can be read once, where it stands."""
+    """It neither launches nor names a stream, so a lambda or block given to it can be read once."""
 
 
-def read_definition(tokens: list[Token]) -> Macro:
+def _read_definition(tokens: list[Token]) -> Macro:
     """`tokens` are those after `#define`."""
     name, body = tokens[0], tokens[1:]
     parameters = None
@@ -33,23 +32,34 @@ def read_definition(tokens: list[Token]) -> Macro:
         parameters = (*filter(str.isidentifier, words), *unnamed)
         body = body[end + 1 :]
     text = " ".join(token.text for token in body)
-    does_work = search.does_work(text)
-    return Macro(name, parameters, body, does_work, not does_work and not _STREAM_WORD.search(text))
+    only_dispatches = not any(search.is_telling(token.text) for token in body) and not search.launches(text)
+    return Macro(name, parameters, body, only_dispatches)
 
 
 class Expander:
     def __init__(self) -> None:
-        self.macros: dict[str, Macro] = {}
+        self.defined: dict[str, tuple[SourceFile, Directive]] = {}
+        self._macros: dict[tuple[SourceFile, Directive], Macro] = {}
         self.used: set[Token] = set()
         self._budget = MAX_EXPANDED_TOKENS
 
+    def read(self, file: SourceFile, directive: Directive) -> Macro:
+        if (file, directive) not in self._macros:
+            self._macros[file, directive] = _read_definition(file.tokens(directive.subject_start, directive.end))
+        return self._macros[file, directive]
+
+    def _macro(self, name: str) -> Macro | None:
+        return self.read(*self.defined[name]) if name in self.defined else None
+
     def expand(self, tokens: list[Token], active: frozenset[str] = frozenset()) -> list[Token]:
         output: list[Token] = []
-        index = 0
-        while index < len(tokens):
-            token = tokens[index]
-            index += 1
-            while (macro := self.macros.get(token.text)) and token.text not in active:
+        index, defined = 0, self.defined
+        for start in [position for position, token in enumerate(tokens) if token[0] in defined]:
+            if start < index:
+                continue
+            output += tokens[index:start]
+            token, index = tokens[start], start + 1
+            while (macro := self._macro(token.text)) and token.text not in active:
                 arguments: list[list[Token]] = []
                 if macro.parameters is not None:
                     if index == len(tokens) or tokens[index].text != "(":
@@ -64,7 +74,7 @@ class Expander:
                 body = self._substitute(macro, arguments, token.use or token, active)
                 result = self.expand(body, active | {token.text})
                 # The result may end in the name of a macro whose arguments follow.
-                follower = self.macros.get(result[-1].text) if result else None
+                follower = self._macro(result[-1].text) if result else None
                 if not follower or follower is macro or follower.parameters is None:
                     output += result
                     token = token.respelled("")
@@ -73,7 +83,7 @@ class Expander:
                 token = result[-1]
             if token.text:
                 output.append(token)
-        return output
+        return output + tokens[index:]
 
     def _spend(self, tokens: int) -> None:
         self._budget -= tokens + 1
@@ -96,9 +106,11 @@ class Expander:
                 piece = [Token(token.text, token.file, token.start, token.end, use)]
             elif "##" in (before, after):
                 piece = given[token.text]
+            elif token.text not in expanded:
+                piece = expanded[token.text] = self.expand(given[token.text], active)
+                if macro.only_dispatches and _is_repeatable_block(piece):
+                    expanded[token.text] = [piece[0], piece[-1]]
             else:
-                if token.text not in expanded:
-                    expanded[token.text] = self.expand(given[token.text], active)
                 piece = expanded[token.text]
             if before == "##" and output:
                 if output[-1].text == "," and not piece:
@@ -113,6 +125,14 @@ class Expander:
 
 def _holds_lambda(tokens: list[Token]) -> bool:
     return any(left.text == "[" and right.text in ("&", "=") for left, right in pairwise(tokens))
+
+
+def _is_repeatable_block(tokens: list[Token]) -> bool:
+    """True for `{ statements }` whose copies in the other branches would show nothing new."""
+    if len(tokens) < 3 or (tokens[0].text, tokens[-1].text) != ("{", "}") or closing(tokens, 0) != len(tokens) - 1:
+        return False
+    words = {token.text for token in tokens}
+    return ";" in words and not any(tables.changes_later_calls(word) or "ynchronize" in word for word in words)
 
 
 def _split_arguments(tokens: list[Token], macro: Macro) -> list[list[Token]]:

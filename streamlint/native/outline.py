@@ -8,9 +8,12 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import itemgetter
 from typing import NamedTuple
 
 from streamlint.native import tables
+from streamlint.native.conditionals import LITERAL_TRUTH
+from streamlint.native.cutlass import Operators
 from streamlint.native.preprocess import Reading
 from streamlint.native.text import OPENERS, Token, closing, split_at_commas, template_end
 
@@ -24,6 +27,11 @@ class Parameter(NamedTuple):
     name: Token | None
     type_words: frozenset[str]
     default: list[Token]
+
+    @property
+    def is_raw_stream(self) -> bool:
+        is_named_so = self.name is not None and "stream" in self.name.text.lower()
+        return is_named_so and not self.type_words.isdisjoint(tables.RAW_STREAM_TYPES)
 
 
 @dataclass(eq=False)
@@ -46,7 +54,7 @@ class Function:
 
     @cached_property
     def words(self) -> frozenset[str]:
-        return frozenset(token.text for token in (*self.initialisers, *(self.body or ())))
+        return frozenset(map(itemgetter(0), (*self.initialisers, *(self.body or ()))))
 
     @property
     def is_constructor(self) -> bool:
@@ -84,6 +92,26 @@ class Outline:
         self.prototypes: dict[str, list[Function]] = defaultdict(list)
         for function in self.functions:
             (self.prototypes if function.body is None else self.definitions)[function.name.text].append(function)
+
+    def is_own(self, function: Function) -> bool:
+        """False for a header's function."""
+        return (function.name.use or function.name).file is self.reading.file
+
+    @cached_property
+    def constants(self) -> dict[str, bool]:
+        """The global flags that have one value in every build."""
+        values: dict[str, list[bool | None]] = defaultdict(list)
+        for tokens, owner, _ in self.declarations:
+            words = [token.text for token in tokens]
+            if len(words) > 3 and words[-2] == "=":
+                is_fixed = not owner and "bool" in words and not {"const", "constexpr"}.isdisjoint(words)
+                is_fixed = is_fixed and "template" not in words and not self.reading.is_optional(tokens[-1])
+                values[words[-3]].append(LITERAL_TRUTH.get(words[-1]) if is_fixed else None)
+        return {name: found[0] for name, found in values.items() if len(found) == 1 and found[0] is not None}
+
+    @cached_property
+    def operators(self) -> Operators:
+        return Operators(self.reading, self.classes, [each.tokens for each in self.declarations])
 
     def _read_scope(self, tokens: list[Token], owner: str, is_internal: bool, is_aggregate: bool) -> None:
         start = index = depth = 0

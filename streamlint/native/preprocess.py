@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-import re
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
 
-from streamlint.native import tables
-from streamlint.native.conditionals import Branch, Chooser, Directive, Group, Guesses, read_branches
+from streamlint.native import search, tables
+from streamlint.native.conditionals import LITERAL_TRUTH, Branch, Chooser, Code, Group, Guesses
+from streamlint.native.excerpt import excerpt
 from streamlint.native.files import MAX_HEADERS, Files
-from streamlint.native.macros import Expander, Macro, read_definition
-from streamlint.native.text import Place, SourceFile, Token
+from streamlint.native.macros import Expander, Macro
+from streamlint.native.sections import Directive, TextRange, code_of
+from streamlint.native.text import SourceFile, Token
 
 MAX_READINGS = 12
-_DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|.)*|/\*(?s:.*?)(?:\*/|\Z)|//.*|\"(?:\\.|[^\"\\\n])*\"?", re.MULTILINE)
 
 
 @dataclass
@@ -22,38 +23,51 @@ class Reading:
     """One configuration of a file."""
 
     file: SourceFile
+    headers: list[SourceFile] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
+    """Of the excerpt only."""
     unused_macros: list[Macro] = field(default_factory=list)
     """The file's own macros that launch work and that it leaves to others to use."""
-    includes: dict[str, Place] = field(default_factory=dict)
+    includes: set[str] = field(default_factory=set)
     """Each header named by the file or its headers."""
     include_offset: int = 0
     """Where one more #include line can go."""
+    guessed: dict[SourceFile, list[TextRange]] = field(default_factory=lambda: defaultdict(list))
+    """The `#if` branches that another build may leave out."""
 
-    @cached_property
-    def words(self) -> frozenset[str]:
-        return frozenset(token.text for token in self.tokens)
+    @property
+    def _files(self) -> list[SourceFile]:
+        return [self.file, *(header for header in self.headers if header.concerns_streams)]
 
-    @cached_property
+    def mentions(self, word: str) -> bool:
+        return any(word in file.sections.words for file in self._files)
+
+    @property
+    def makes_streams(self) -> bool:
+        return any("StreamCreate" in word for file in self._files for word in file.sections.words)
+
+    @property
     def uses_torch(self) -> bool:
-        if any(tables.TORCH_HEADER.match(name) for name in self.includes):
-            return True
-        if any(word.startswith(tables.TORCH_MACRO_PREFIXES) for word in self.words):
-            return True
-        tokens = self.tokens
+        return any(map(tables.TORCH_HEADER.match, self.includes)) or any(
+            file.sections.names_torch for file in self._files
+        )
+
+    def is_optional(self, token: Token, beside: Token | None = None) -> bool:
+        """True if some build leaves `token` out, or keeps `beside` without it."""
+        shares_file = beside is not None and beside.file is token.file
         return any(
-            token.text == "::" and index and tokens[index - 1].text in tables.TORCH_NAMESPACES
-            for index, token in enumerate(tokens)
+            start <= token.start < end and not (beside and shares_file and start <= beside.start < end)
+            for start, end in self.guessed.get(token.file, ())
         )
 
 
-def readings(file: SourceFile, files: Files) -> Iterator[Reading]:
-    tree = read_branches(file)
+def readings(file: SourceFile, files: Files, about: frozenset[str] = frozenset()) -> Iterator[Reading]:
+    """The functions that name one of `about` are read even if they touch no stream."""
     seen: set[Branch] = set()
     guesses: Guesses = {}
     for _ in range(MAX_READINGS):
         chooser = Chooser(guesses, seen)
-        yield _Reader(file, files, chooser).read(tree)
+        yield _Reader(file, files, chooser).read(about)
         if not chooser.next_guesses or chooser.next_guesses == guesses:
             return
         guesses = chooser.next_guesses
@@ -64,76 +78,90 @@ class _Reader:
         self.reading = Reading(file)
         self.files = files
         self.chooser = chooser
-        self.expander = Expander()
         self.included = {file}
-        self.defined: list[Macro] = []
-        self.unexpanded: list[Token] = []
+        self.defined: dict[str, bool | None] = {}
+        self.steps: list[tuple[SourceFile, Code | Directive]] = []
+        """The code and the changes to macros that this configuration holds, in order."""
         self.code_began = False
 
-    def read(self, tree: Branch) -> Reading:
-        file = self.reading.file
-        self._read_branch(tree, {}, conditional=False)
-        self._flush()
-        self.reading.unused_macros = [
-            macro._replace(body=self.expander.expand(macro.body, frozenset({macro.name.text})))
-            for macro in reversed(self.defined)
-            if macro.name.file is file and macro.does_work and macro.name not in self.expander.used
-        ]
-        return self.reading
+    def read(self, about: frozenset[str]) -> Reading:
+        reading = self.reading
+        self._walk(reading.file, reading.file.branches, {}, is_guess=False, is_nested=False)
+        if ranges := excerpt(reading.file, reading.headers, about):
+            self._expand(ranges)
+        return reading
 
-    def _read_branch(self, branch: Branch, path: Guesses | None, conditional: bool) -> None:
+    def _walk(self, file: SourceFile, branch: Branch, path: Guesses | None, is_guess: bool, is_nested: bool) -> None:
         for item in branch.items:
             if isinstance(item, Group):
-                chosen, inner = self.chooser.choose(item, self.expander.macros, path)
-                if chosen:
-                    self._read_branch(chosen, None if path is None else inner, conditional or not _is_guard(chosen))
-            elif isinstance(item, Directive):
-                self._obey(item)
-                if path is not None and not (conditional or self.code_began) and item.name in ("include", "pragma"):
-                    last = item.tokens[-1]
-                    self.reading.include_offset = last.file.text.find("\n", last.end) + 1
-            else:
+                if choice := self.chooser.choose(item, self.defined, path):
+                    chosen, is_guard = choice.branch, choice.branch.is_include_guard
+                    if choice.is_guess and not is_guard:
+                        self.reading.guessed[file].append((chosen.start, chosen.end))
+                    inner = None if path is None else choice.path
+                    guessed = is_guess or (choice.is_guess and not is_guard)
+                    self._walk(file, chosen, inner, guessed, is_nested or not is_guard)
+            elif isinstance(item, Code):
                 self.code_began |= path is not None
-                self.unexpanded += item
+                self.steps.append((file, item))
+            elif item.name in ("include", "pragma"):
+                if item.name == "include":
+                    self._include(file, item, is_guess)
+                if path is not None and not (is_nested or self.code_began):
+                    self.reading.include_offset = file.text.find("\n", item.end) + 1
+            elif item.subject:
+                self.steps.append((file, item))
+                if item.name == "undef":
+                    self.defined.pop(item.subject, None)
+                else:
+                    is_flag = is_guess or (branch.test == item.subject)
+                    self.defined[item.subject] = None if is_flag else _truth(file, item)
 
-    def _obey(self, directive: Directive) -> None:
-        first = directive.tokens[0]
-        if directive.name == "define":
-            self._flush()
-            self.defined.append(read_definition(directive.tokens))
-            self.expander.macros[first.text] = self.defined[-1]
-        elif directive.name == "undef":
-            self._flush()
-            self.expander.macros.pop(first.text, None)
-        elif directive.name == "include":
-            name = "".join(token.text for token in directive.tokens).strip('<>"')
-            self.reading.includes.setdefault(name, Place.of(directive.tokens))
-            header = self.files.header(first.file, name) if len(self.included) <= MAX_HEADERS else None
-            if header and header not in self.included:
-                self.included.add(header)
-                self._read_branch(_header_tree(header), None, conditional=True)
+    def _include(self, includer: SourceFile, directive: Directive, is_guess: bool) -> None:
+        name = includer.text[directive.subject_start : directive.end].replace(">", '"')[1:].partition('"')[0]
+        self.reading.includes.add(name)
+        header = self.files.header(includer, name) if len(self.included) <= MAX_HEADERS else None
+        if header and header not in self.included:
+            self.included.add(header)
+            self.reading.headers.append(header)
+            self._walk(header, header.branches, None, is_guess, is_nested=True)
 
-    def _flush(self) -> None:
-        self.reading.tokens += self.expander.expand(self.unexpanded)
-        self.unexpanded = []
+    def _expand(self, ranges: dict[SourceFile, list[TextRange]]) -> None:
+        reading, expander = self.reading, Expander()
+        unexpanded: list[Token] = []
+        own_macros: list[Directive] = []
+        for file, step in self.steps:
+            if isinstance(step, Code):
+                for start, end in _overlaps(ranges.get(file, []), step):
+                    unexpanded += file.tokens(start, end)
+                continue
+            if unexpanded:
+                reading.tokens += expander.expand(unexpanded)
+                unexpanded = []
+            if step.name == "undef":
+                expander.defined.pop(step.subject, None)
+            else:
+                expander.defined[step.subject] = file, step
+                own_macros += [step] if file is reading.file else []
+        reading.tokens += expander.expand(unexpanded)
+        for directive in reversed(own_macros):
+            definition = reading.file.sections.macros[directive]
+            if definition.tells and search.does_work(definition.code):
+                macro = expander.read(reading.file, directive)
+                if macro.name not in expander.used:
+                    body = expander.expand(macro.body, frozenset({macro.name.text}))
+                    reading.unused_macros.append(macro._replace(body=body))
 
 
-def _is_guard(branch: Branch) -> bool:
-    first = branch.items[0] if branch.items else None
-    return isinstance(first, Directive) and first.name == "define" and first.tokens[0].text == branch.test
+def _truth(file: SourceFile, definition: Directive) -> bool | None:
+    value = file.text[definition.subject_start + len(definition.subject) : definition.end]
+    return LITERAL_TRUTH.get((code_of(value) if "/" in value else value).strip())
 
 
-@lru_cache(maxsize=128)
-def _header_tree(header: SourceFile) -> Branch:
-    return read_branches(header if header.concerns_streams else _directives_of(header))
-
-
-def _directives_of(file: SourceFile) -> SourceFile:
-    """A header that knows nothing of streams matters only for its macros and includes, which keep their lines."""
-    pieces, end = [], 0
-    for match in _DIRECTIVE.finditer(file.text):
-        if (line := match[0]).lstrip().startswith("#"):
-            pieces += ["\n" * file.text.count("\n", end, match.start()), line]
-            pieces += ["*/"] if line.rfind("/*") > line.rfind("*/") else []
-            end = match.end()
-    return SourceFile(file.path, "".join(pieces))
+def _overlaps(ranges: list[TextRange], code: Code) -> Iterator[TextRange]:
+    for index in range(max(0, bisect_right(ranges, (code.start, code.start)) - 1), len(ranges)):
+        start, end = ranges[index]
+        if start >= code.end:
+            return
+        if end > code.start:
+            yield max(start, code.start), min(end, code.end)

@@ -2,32 +2,33 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 
 from streamlint.native import tables
+from streamlint.native.limits import LimitError
 from streamlint.native.outline import Declaration, Function, Outline
+from streamlint.native.reachability import Reachability
 from streamlint.native.run import is_number_type
+from streamlint.native.search import is_telling
 from streamlint.native.syntax import Piece
-from streamlint.native.text import LimitError, Token, split_at_commas
+from streamlint.native.text import Token, split_at_commas
 from streamlint.native.values import Call, Stream
 
 MAX_STEPS = 3_000_000
-_TELLING_WORD = re.compile(
-    r"(?i:stream|synchroniz|handle)|^(?:<<<|thrust|cub|hipcub)$|^(?:cuda|cu|hip)(?:Mem|\w{0,6}Launch)"
-    r"|^(?:cu|hip)(?:blas|dnn|fft|sparse|solver|rand)[A-Z]|^rocblas_|^Device[A-Z]"
-)
 
 
 class Program:
-    def __init__(self, outline: Outline) -> None:
+    def __init__(self, outline: Outline, reachability: Reachability) -> None:
         self.outline = outline
+        self.operators = outline.operators
+        self.reachability = reachability
         self._pieces: dict[Function | int, Piece] = {}
         self._steps = 0
         bodies = [function for function in outline.functions if function.body is not None]
         self.declarations = [each for each in outline.declarations if self._tells(each.tokens)]
         self.relevant = self._relevant(bodies)
         self.functions = [function for function in bodies if function in self.relevant]
+        self.entry_points = self._entry_points()
         self.called: set[str] = set()
         self.exported: set[str] = set()
         """Functions that are named without being called, as bindings do."""
@@ -86,6 +87,20 @@ class Program:
             for function in self.outline.definitions.get(word, ())
         )
 
+    def may_restore(self, constructor: Function, is_saved: bool) -> bool:
+        """True if something may undo the constructor's switch. `is_saved`: a member holds the caller's stream."""
+        outline, owner = self.outline, constructor.owner
+        members = (token.text for each in outline.declarations if each.owner == owner for token in each.tokens)
+        setters = [each for each in outline.functions if sets_stream(each.words) and not each.is_constructor]
+        if any(map(tables.STREAM_GUARD.fullmatch, members)) or self.restores_on_exit(frozenset({owner})):
+            return True
+        destructors = [each for each in outline.functions if each.owner == owner and each.is_destructor]
+        is_all_in_view = owner in outline.classes and (
+            not destructors or any(each.body is not None for each in destructors)
+        )
+        called = frozenset().union(*(each.words for each in destructors))
+        return any(each.name.text in called for each in setters) or (is_saved and (bool(setters) or not is_all_in_view))
+
     def _fits(self, function: Function, call: Call) -> bool:
         given, count = len(call.arguments), len(function.parameters)
         for parameter, argument in zip(function.parameters, call.arguments, strict=False):
@@ -97,7 +112,7 @@ class Program:
         return given == count or (given < count and bool(self.default_of(function, given)))
 
     def _tells(self, tokens: list[Token]) -> bool:
-        return any(_TELLING_WORD.search(token.text) or token.text in self.outline.stream_types for token in tokens)
+        return any(is_telling(token.text) or token.text in self.outline.stream_types for token in tokens)
 
     def _relevant(self, bodies: list[Function]) -> set[Function]:
         """Those that touch streams or handles, and their callers."""
@@ -105,18 +120,32 @@ class Program:
         for function in bodies:
             for word in function.words | {token.text for token in function.parameter_tokens}:
                 users[word].append(function)
-        queue = [word for word in users if _TELLING_WORD.search(word) or word in self.outline.stream_types]
+        queue = [word for word in users if is_telling(word) or word in self.outline.stream_types]
         queue += [name for declaration in self.declarations for name in _declared_names(declaration)]
         for name, prototypes in self.outline.prototypes.items():
             queue += [name] if any(self._tells(each.parameter_tokens) for each in prototypes) else []
         relevant = {function for function in users.get("<<", ()) if _has_spaced_launch(function.body or [])}
         relevant |= {function for function in bodies if function.returns_stream}
+        relevant |= {function for function in bodies if self.operators.is_operator(function.words)}
+        queue += [*self.operators.types, *self.operators.members]
         queue += [function.name.text for function in relevant]
         for word in queue:
             for function in users.pop(word, ()):
                 relevant.add(function)
                 queue.append(function.name.text)
         return relevant
+
+    def _entry_points(self) -> list[Function]:
+        """A header's function has no finding here, so it runs by itself only if it may leave something for later."""
+        chosen = set(filter(self.outline.is_own, self.functions))
+        words = frozenset[str]().union(*(each.words for each in self.functions))
+        names = {word for word in words if tables.changes_later_calls(word) or word in tables.CURRENT_STREAM_GETTERS}
+        rest = [each for each in self.functions if each not in chosen]
+        while wave := [each for each in rest if not names.isdisjoint(each.words)]:
+            chosen.update(wave)
+            names = {each.name.text for each in wave}
+            rest = [each for each in rest if each not in chosen]
+        return [each for each in self.functions if each in chosen]
 
     def _note_mentions(self, own_name: str, tokens: list[Token]) -> None:
         starts_thread = False

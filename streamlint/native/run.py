@@ -9,15 +9,16 @@ from typing import Literal
 from tree_sitter import Node
 
 from streamlint.native import tables
-from streamlint.native.findings import DefaultStreamWork, Slot, UnboundHandleUse
+from streamlint.native.findings import DefaultStreamWork, Slot, UnboundHandleUse, UnorderedWork
 from streamlint.native.outline import Function, Outline
-from streamlint.native.state import Memory, Merger, State, Switch
+from streamlint.native.state import Memory, Merger, OwnStreams, State, Switch
 from streamlint.native.syntax import Piece
 from streamlint.native.text import Place, Token
 from streamlint.native.values import (
     CALLERS_STREAM,
     NUMBER,
     OTHER_STREAM,
+    Event,
     Handle,
     HandleOrigin,
     Null,
@@ -26,6 +27,7 @@ from streamlint.native.values import (
     Variable,
     is_default,
     join,
+    made_at,
 )
 
 
@@ -51,7 +53,7 @@ class Frame:
 class Sighting:
     """A finding, before it is known whether the code serves torch or means it."""
 
-    finding: DefaultStreamWork | UnboundHandleUse
+    finding: DefaultStreamWork | UnboundHandleUse | UnorderedWork
     drained: bool
     function: Function
     origins: frozenset[HandleOrigin] = frozenset()
@@ -83,6 +85,7 @@ class Run:
     saved_in: set[Variable] = field(default_factory=set)
     """The members and globals that it saves the caller's stream in."""
     in_other_thread: bool = False
+    own: OwnStreams = field(default_factory=OwnStreams)
 
     @property
     def frame(self) -> Frame:
@@ -95,7 +98,11 @@ class Run:
 
     def write(self, variable: Variable, value: Value, weakly: bool = False) -> None:
         """`weakly` adds to a container."""
-        if weakly:
+        if made := made_at(value):
+            self.own.holders.setdefault(variable, set()).add(made)
+        elif isinstance(value, Event) and (weakly or variable.is_kept):
+            self.own.escaped.add(value.made)
+        if weakly and not made:
             if not isinstance(value, Handle):
                 return
             value = join(value, held) if isinstance(held := self.read(variable), Handle) else value
@@ -180,5 +187,7 @@ def is_number_type(type_words: frozenset[str]) -> bool:
 def _lasting(value: Value) -> Value:
     """What a later call may assume of a stored value."""
     if isinstance(value, Stream):
+        if value.made:
+            return Stream("other", made=value.made)
         return Stream(value.kind, value.origin) if value.kind in ("default", "stale") else OTHER_STREAM
     return value if isinstance(value, Handle | Null) else None

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from streamlint.native.findings import UnorderedWork
 from streamlint.native.text import Place
-from streamlint.native.values import CALLERS_STREAM, Handle, HandleOrigin, Stream, Value, Variable, join
+from streamlint.native.values import CALLERS_STREAM, Handle, HandleOrigin, Stream, Value, Variable, join, made_at
 
 Condition = tuple[str, bool]
 """The text of a test, and its outcome."""
@@ -39,6 +40,32 @@ class Switch(NamedTuple):
     returned_at: Place | None = None
     reset_at: Place | None = None
     """Where the default stream was set in place of the caller's."""
+    constructor: Place | None = None
+    """The constructor that made it, if nothing in its class can undo it."""
+
+
+class OwnWork(NamedTuple):
+    finding: UnorderedWork
+    is_early: bool
+    """It touches the caller's tensors, and its stream has not waited yet."""
+    handed: bool
+
+
+@dataclass
+class OwnStreams:
+    """What one run did with own streams, each named by where it was made. A wait on any path counts."""
+
+    made: set[Place] = field(default_factory=set)
+    forked: set[Place] = field(default_factory=set)
+    joined: set[Place] = field(default_factory=set)
+    """Waited for since their last work."""
+    escaped: set[Place] = field(default_factory=set)
+    holders: dict[Variable, set[Place]] = field(default_factory=dict)
+    handles: dict[str, Value] = field(default_factory=dict)
+    """The stream that each handle was last given, by the handle's spelling."""
+    work: list[OwnWork] = field(default_factory=list)
+    changes: int = 0
+    """Grows with each wait and launch, so that no call with such an effect is answered from an earlier one."""
 
 
 @dataclass
@@ -89,6 +116,7 @@ class Merger:
         self.kept_handles = {
             origin for value in memory.values() if isinstance(value, Handle) for origin in value.origins
         }
+        self.kept_streams = {made for value in memory.values() if (made := made_at(value))}
 
     def merge_all(self, states: Iterable[State | None], lenient: bool = False) -> State | None:
         merged = None

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from streamlint.native import handles, streams, tables
+from streamlint.native import forks, handles, streams, tables
 from streamlint.native.calls import Calls
 from streamlint.native.program import Program, sets_stream
 from streamlint.native.run import Run, is_number_type
@@ -28,6 +28,7 @@ from streamlint.native.values import (
     Value,
     Variable,
     is_default,
+    made_at,
 )
 
 _LOOPS = frozenset({"for_statement", "for_range_loop", "while_statement", "do_statement"})
@@ -63,23 +64,44 @@ class Interpreter(Calls):
         for variable in frame.names.maps[0].values():
             value = run.state.locals.get(variable) if not variable.is_kept else None
             if isinstance(value, Lambda) and value.node not in self.called_lambdas:
-                self.call_lambda_later(value)
+                is_named_again = isinstance(variable.key, str) or self.words(node).count(variable.key.text) > 1
+                if is_named_again:
+                    self.call_lambda_later(value)
+                elif value.piece is frame.piece:
+                    self.skip(value.node)
         frame.nesting -= 1
         frame.names = names
         run.state.leave_guards(guards)
         return goes_on
 
     def _run_in_order(self, parent: Node, statements: list[Node]) -> bool:
-        frame = self.run.frame
-        outer, goes_on, macro = frame.statement, True, frame.piece.token(parent).use
-        # What follows a `return` is reached when an #if leaves that out, or by a `goto`.
+        frame, reading = self.run.frame, self.run.outline.reading
+        outer, opening = frame.statement, frame.piece.token(parent)
+        ending: Token | None = None
         for statement in statements:
             first = frame.piece.token(statement)
-            if not (macro and first.use == macro):
+            # Another build may leave the `return` out, and what the grammar rejects may hide its condition.
+            if ending and not (
+                reading.is_optional(ending, first) or parent.has_error or self._is_jump_target(statement)
+            ):
+                self.skip(statement)
+                continue
+            if not (opening.use and first.use == opening.use):
                 frame.statement = first.use or first
-            goes_on = self.execute(statement)
+            ending = None if self.execute(statement) else first
         frame.statement = outer
-        return goes_on
+        return ending is None or reading.is_optional(ending, opening)
+
+    def _is_jump_target(self, statement: Node) -> bool:
+        if statement.type in ("labeled_statement", "case_statement"):
+            return True
+        return "goto" in self.run.frame.function.words and any(map(self._is_jump_target, statement.named_children))
+
+    def _run_labeled_statement(self, node: Node) -> bool:
+        return self.execute(node.named_children[-1])
+
+    def _run_goto_statement(self, _: Node) -> bool:
+        return False
 
     def _run_nested(self, node: Node | None) -> State | None:
         """Runs the body of a branch or loop, in front of which no statement can be put."""
@@ -108,12 +130,15 @@ class Interpreter(Calls):
             other = run.state.copy()
             other.assume((condition[0], not condition[1]))
             run.state.assume(condition)
-            if test != FALSE:
+            if test == FALSE:
+                self.skip(rest.child_by_field_name("consequence"))
+            else:
                 arms.append((self._run_nested(rest.child_by_field_name("consequence")), bool(tested), condition))
             run.state = other
-            if test == TRUE:
-                break
             otherwise = rest.child_by_field_name("alternative")
+            if test == TRUE:
+                self.skip(otherwise)
+                break
             rest = otherwise.named_child(0) if otherwise and otherwise.named_child_count else None
         else:
             last = self._run_nested(rest)
@@ -137,7 +162,7 @@ class Interpreter(Calls):
         if node is not None:
             self.execute(node.child_by_field_name("initializer"))
             test = node.child_by_field_name("value")
-            value = None if test and test.type == "declaration" and self.execute(test) else self.evaluate(test)
+            value = None if test and test.type == "declaration" and self.execute(test) else self.truth(test)
         if node and isinstance(value, Stream):
             self.tested_streams += [value, Null(self.place(node))]
         words = self.words(node)[1:-1]
@@ -148,18 +173,29 @@ class Interpreter(Calls):
         """One turn of the body, which is presumed to run."""
         run, frame = self.run, self.run.frame
         names, frame.names = frame.names, frame.names.new_child()
-        for field in ("initializer", "condition"):
-            self.execute(node.child_by_field_name(field))
+        self.execute(node.child_by_field_name("initializer"))
+        condition = node.child_by_field_name("condition")
+        test = self._test(condition)[0] if node.type == "while_statement" else self.truth(condition)
+        if test == FALSE and node.type != "do_statement":
+            self.skip(node.child_by_field_name("body"))
+            frame.names = names
+            return True
         if declarator := node.child_by_field_name("declarator"):
             held = self.evaluate(node.child_by_field_name("right"))
-            self._declare_all(declarator, held if isinstance(held, Handle) else None)
+            self._declare_all(declarator, held)
         frame.breaks.append([])
         before = run.state.copy()
         end = self._run_nested(node.child_by_field_name("body"))
         frame.names = names
-        exits = [end, *frame.breaks.pop()]
+        breaks = frame.breaks.pop()
+        exits = [end, *breaks]
         for state in filter(None, exits):
             state.leave_guards(len(before.guards))
+        is_endless = test == TRUE or (node.type == "for_statement" and condition is None)
+        if not breaks and (is_endless or (node.type == "do_statement" and end is None)):
+            # What its turns store must outlast it, as if it returned.
+            frame.exits += [end] if end else []
+            return False
         return self._continue_with(run.merger.merge_all(exits, lenient=True) or before)
 
     def _run_switch_statement(self, node: Node) -> bool:
@@ -273,6 +309,12 @@ class Interpreter(Calls):
             return
         if value == NUMBER and "auto" in type_words:
             type_words |= {"int"}
+        # A dispatch macro declares its flag once for each value, and its block is read under just one.
+        is_written_out = type_node is not None and run.frame.piece.token(type_node).use is None
+        if is_written_out and not is_global and (constant := self._constant(name, type_words, value)):
+            run.frame.names[name.text] = Variable(name)
+            run.write(Variable(name), constant)
+            return
         variable = Variable(name.text if is_global else name, is_lasting, type_words)
         run.frame.names[name.text] = variable
         place = self.place(initial) if initial else Place(name, name)
@@ -280,7 +322,7 @@ class Interpreter(Calls):
             if initial and initial.type in ("initializer_list", "argument_list") and isinstance(value, Null):
                 value = Stream("default", value.place) if run.is_stream_type(type_words) else value
                 run.write(variable, value)
-            elif "constexpr" in type_words or not initial:
+            elif not initial:
                 run.write(variable, value)
             else:
                 self.assign(variable, None if value in (TRUE, FALSE) else value, place)
@@ -297,6 +339,13 @@ class Interpreter(Calls):
         run.state = run.merger.merge(run.state, before) or before
         if not isinstance(value, Handle) or variable in run.merger.memory:
             run.state.kept.pop(variable, None)
+
+    def _constant(self, name: Token, type_words: frozenset[str], value: Value) -> Value:
+        """TRUE or FALSE for a flag that is the same in every build."""
+        is_flag = value in (TRUE, FALSE) and not type_words.isdisjoint({"const", "constexpr"})
+        return (
+            value if is_flag and not self.run.outline.reading.is_optional(name, self.run.frame.function.name) else None
+        )
 
     def _initial_value(
         self, initial: Node | None, type_words: frozenset[str], name: Place, type_node: Node | None
@@ -320,6 +369,8 @@ class Interpreter(Calls):
             return self.dispatch(Call(class_name, (), name, self.place(initial) if initial else name, arguments))
         if is_list and type_words.isdisjoint("*&[<") and not any(map(tables.HANDLE_TYPE.fullmatch, type_words)):
             handles.escape(run, Call(class_name, (), name, name, arguments))
+        if is_list and not run.is_stream_type(type_words) and "auto" not in type_words:
+            forks.escape(run, values)
         for value in values:
             if is_list and isinstance(value, Lambda) and class_name != "auto":
                 self._hold_lambda(value, class_name)
@@ -349,8 +400,8 @@ class Interpreter(Calls):
         return LaunchConfig(name, Null(name))
 
     def _declare_all(self, declarator: Node, value: Value) -> None:
-        """Gives each name of a loop variable or structured binding the handle that `value` holds."""
+        """Gives each name of a loop variable or structured binding the handle or own stream that `value` holds."""
         for token in self.run.frame.piece.tokens_of(declarator):
             if token.is_name:
                 self.run.frame.names[token.text] = Variable(token)
-                self.run.write(Variable(token), value if isinstance(value, Handle) else None)
+                self.run.write(Variable(token), value if isinstance(value, Handle) or made_at(value) else None)

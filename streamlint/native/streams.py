@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from streamlint.native import tables
+from streamlint.native import forks, tables
 from streamlint.native.run import Run
 from streamlint.native.state import Switch
 from streamlint.native.text import Place
-from streamlint.native.values import CALLERS_STREAM, Call, Stream, Value, is_default
+from streamlint.native.values import CALLERS_STREAM, Call, Event, Null, Stream, Value, is_default, made_at
 
 
 def current_stream(run: Run) -> Stream:
@@ -33,7 +33,7 @@ def _make_current(run: Run, stream: Value, place: Place) -> None:
     if isinstance(stream, Stream) and stream.kind == "current":
         run.state.current = stream
     else:
-        run.state.current = Stream("current", place, is_default=is_default(stream))
+        run.state.current = Stream("current", place, is_default=is_default(stream), made=made_at(stream))
 
 
 def set_stream(run: Run, call: Call) -> None:
@@ -72,20 +72,34 @@ def throw(run: Run, place: Place) -> None:
 
 
 def call_wait(run: Run, call: Call, name: str) -> bool:
-    """False if the call waits for nothing."""
-    state = run.state
-    first = call.arguments[0].value if call.arguments else None
+    """False if the call is none of those that order streams."""
+    state, receiver = run.state, call.receiver
+    operands = [receiver, *call.arguments] if receiver else call.arguments
+    first, second = (*(each.value for each in operands), None, None)[:2]
     if name in tables.DEVICE_WAITS or (name == "synchronize" and "cuda" in call.scope):
         state.drained, state.in_flight = True, frozenset()
-    elif name in tables.STREAM_WAITS or (name == "synchronize" and call.receiver):
-        if is_default(call.receiver.value if call.receiver else first):
+        forks.wait_on_host(run, None)
+    elif name in tables.STREAM_WAITS or (name == "synchronize" and receiver):
+        forks.wait_on_host(run, first)
+        if is_default(first):
             state.in_flight = frozenset()
-        else:
+            forks.wait_for_legacy_stream(run)
+        elif not (made_at(first) or isinstance(first, Event)):
             state.drained = True
     elif name == "cudaMemcpy":
         state.in_flight = frozenset()
-    elif name in tables.EVENT_WAITS:
-        state.knows_default |= is_default(first)
+        forks.wait_for_legacy_stream(run)
+    elif name in tables.EVENT_WAITS or (name == "wait" and isinstance(first, Stream)):
+        waiter, event = (second, first) if name == "block" else (first, second)
+        state.knows_default |= is_default(waiter)
+        forks.wait_on_stream(run, waiter, event)
+    elif operands and (tables.EVENT_RECORDS.fullmatch(name) or (name == "record" and len(operands) < 3)):
+        forks.record(run, operands[0], second if len(operands) > 1 else state.current if receiver else Null(call.place))
+    elif tables.HOST_POLLS.fullmatch(name) or (name == "query" and isinstance(first, Stream | Event)):
+        forks.wait_on_host(run, first)
+        state.drained |= not (is_default(first) or made_at(first) or isinstance(first, Event))
+    elif name in tables.IMPLICIT_DEVICE_WAITS:
+        forks.wait_on_host(run, None)
     else:
         return False
     return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from bisect import bisect_right
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -12,7 +12,9 @@ import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
 from streamlint.native import tables
-from streamlint.native.text import CLOSERS, OPENERS, LimitError, Place, Token, closing, split_at_commas
+from streamlint.native.chevrons import read_chevrons
+from streamlint.native.limits import LimitError
+from streamlint.native.text import CLOSERS, OPENERS, Place, Token, closing
 
 MAX_PARSE_SECONDS = 20
 _CHUNK_BYTES = 1024
@@ -41,6 +43,7 @@ class Piece:
         self.tokens = [*opening, *self._simplified(tokens), anchor.respelled("}")]
         words = [_plain(token.text) for token in self.tokens]
         self._offsets = [0, *accumulate(len(word) + 1 for word in words)]
+        self._starts = dict(zip(self._offsets, self.tokens, strict=False))
         # Error recovery works best on short lines.
         source = "".join(word + ("\n" if word in ";{}" else " ") for word in words).encode("ascii")
         root = _parse(source)
@@ -49,13 +52,16 @@ class Piece:
         self.body = body or root
 
     def token(self, node: Node) -> Token:
-        return self._token_at(node.start_byte)
+        return self._starts.get(node.start_byte) or self._token_at(node.start_byte)
 
     def place(self, node: Node) -> Place:
         return Place(self.token(node), self._token_at(max(node.start_byte, node.end_byte - 1)))
 
     def words(self, node: Node) -> list[str]:
-        return [token.text for token in self.tokens_of(node)]
+        first = self.token(node).text
+        return (
+            [first] if len(first) == node.end_byte - node.start_byte else [token.text for token in self.tokens_of(node)]
+        )
 
     def tokens_of(self, node: Node) -> list[Token]:
         start, end = (bisect_right(self._offsets, offset) for offset in (node.start_byte, node.end_byte - 1))
@@ -70,30 +76,26 @@ class Piece:
         index = 0
         while index < len(tokens):
             token = tokens[index]
-            following = tokens[index + 1].text if index + 1 < len(tokens) else ""
             if token.text in tables.DEVICE_QUALIFIERS:
                 index = _skip_device_code(tokens, index, output)
                 continue
-            opens = token.text == "<<<" or (token.text == "<<" and following == "<")
-            if opens and output and output[-1].text != "operator":
-                inside = index + (1 if token.text == "<<<" else 2)
-                if found := _launch_end(tokens, inside):
-                    arguments, end = (
-                        split_at_commas([*tokens[inside : found[0]], *found[2]], expressions=True),
-                        found[1],
-                    )
-                    kernel = _pop_kernel(output)
-                    self.launches[token.respelled("<<<")] = Launch(kernel, Place(token, tokens[end]), arguments)
-                    stream = arguments[3] if len(arguments) > 3 else [token.respelled("0")]
-                    output += [*map(token.respelled, ("k", "<<<", "0", ",", "(")), *stream]
-                    output += map(token.respelled, (")", ">>>"))
-                    index = end + 1
-                    continue
+            may_open = token.text in ("<<<", "<<") and output and output[-1].text != "operator"
+            if may_open and (chevrons := read_chevrons(tokens, index)):
+                arguments, end = chevrons
+                self.launches[token.respelled("<<<")] = Launch(
+                    _pop_kernel(output), Place(token, tokens[end]), arguments
+                )
+                stream = arguments[3] if len(arguments) > 3 else [token.respelled("0")]
+                output += [*map(token.respelled, ("k", "<<<", "0", ",", "(")), *stream]
+                output += map(token.respelled, (")", ">>>"))
+                index = end + 1
+                continue
             output.append(token)
             index += 1
         return output
 
 
+@lru_cache(maxsize=1 << 14)
 def _plain(text: str) -> str:
     """The grammar needs no string's content and no foreign letter."""
     if len(text) > 1 and (text[0] == '"' or text[-1] == '"'):
@@ -127,25 +129,6 @@ def _skip_device_code(tokens: list[Token], qualifier: int, output: list[Token]) 
         if token.text not in tables.DEVICE_QUALIFIERS and token.text != "__host__":
             output.append(token)
     return len(tokens)
-
-
-def _launch_end(tokens: list[Token], start: int) -> tuple[int, int, list[Token]] | None:
-    """The first and last index of the closing run of `>`, and the part of it that ends template arguments."""
-    depth = 0
-    for index in range(start, min(len(tokens), start + 2000)):
-        text = tokens[index].text
-        depth += (text in OPENERS) - (text in CLOSERS)
-        if depth < 0 or (not depth and text in (";", "<<<")):
-            break
-        if not depth and not text.strip(">"):
-            end = index
-            while end + 1 < min(len(tokens), index + 8) and not tokens[end + 1].text.strip(">"):
-                end += 1
-            extra = sum(len(token.text) for token in tokens[index : end + 1]) - 3
-            if extra >= 0 and (end + 1 == len(tokens) or tokens[end + 1].text not in ("::", ",", "{")):
-                first = tokens[index]
-                return index, end, [first._replace(text=">" * extra, end=first.start + extra)] if extra else []
-    return None
 
 
 def _pop_kernel(output: list[Token]) -> Place:

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
 from streamlint.diagnostics import Span
 from streamlint.native import UTF16_MARKS, search
+from streamlint.native.conditionals import Branch, read_branches
+from streamlint.native.sections import Sections, TextRange
 
 _LEXEME = re.compile(
-    r"""(?: [^\S\n]+ | \\[ \t]*\n | //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) )
-    | ( \n
-      | (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
-      | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n]){1,10}'
+    r"""( \s* (?: (?: \\[ \t]*\n | //(?:\\\n|[^\n])* | /\*.*?(?:\*/|\Z) | \#pragma\b(?:\\\n|[^\n])* ) \s* )* )
+    ( (?:u8|[uUL])?R"(?P<fence>[^\s()\\]{0,16})\(.*?(?:\)(?P=fence)"|\Z)
       | \.?\d(?:[eEpP][+-]|'\w|[\w.])* | \w+
-      | <<<|>>>|<<=|>>=|\.\.\.|::|->|\#\#|<<|>>|&&|\|\||\+\+|--|[-+*/%&|^!=<>]=|. )""",
+      | "(?:\\.|[^"\\\n])*"? | '(?:\\.|[^'\\\n]){1,10}'
+      | <<<|>>>|<<=|>>=|\.\.\.|::|->|\#\#|<<|>>|&&|\|\||\+\+|--|[-+*/%&|^!=<>]=|.|\Z )""",
     re.VERBOSE | re.DOTALL,
 )
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]')
@@ -26,39 +28,62 @@ OPENERS = frozenset("([{")
 CLOSERS = frozenset(")]}")
 
 
-class LimitError(Exception):
-    """The file is past one of the stated limits; the argument says which."""
-
-
 def decode(data: bytes) -> str:
     """Text with "\\n" line ends and no BOM. A byte that is not UTF-8 becomes one character."""
     if data.startswith(UTF16_MARKS):
         text = data.decode("utf-16", "replace")
     else:
         text = data.decode("utf-8-sig", "surrogateescape")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 class SourceFile:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
+        self._tokens: dict[TextRange, list[Token]] = {}
 
     @cached_property
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
     @cached_property
+    def does_work(self) -> bool:
+        return search.does_work(self.text)
+
+    @cached_property
     def concerns_streams(self) -> bool:
-        return search.concerns_streams(self.text)
+        return search.names_streams(self.text) or self.does_work
+
+    @cached_property
+    def may_use_torch(self) -> bool:
+        return search.may_use_torch(self.text)
 
     @cached_property
     def included_names(self) -> list[str]:
         return _INCLUDE.findall(self.text)
 
     @cached_property
-    def offered_names(self) -> set[str]:
-        return search.launching_names(self.text) if self.concerns_streams else set()
+    def included_basenames(self) -> frozenset[str]:
+        return frozenset(name.rpartition("/")[2] for name in self.included_names)
+
+    @cached_property
+    def sections(self) -> Sections:
+        return Sections(self.text)
+
+    @cached_property
+    def branches(self) -> Branch:
+        return read_branches(self.sections)
+
+    def tokens(self, start: int, end: int) -> list[Token]:
+        """The list is shared, so that a header is lexed once for all who include it."""
+        if (start, end) not in self._tokens:
+            # Each step is a loop in C: lexing is the largest cost of a file.
+            gaps, texts, _ = zip(*_LEXEME.findall(self.text, start, end), strict=True)
+            offsets = list(accumulate(map(len, chain.from_iterable(zip(gaps, texts, strict=True))), initial=start))
+            fields = zip(filter(None, texts), repeat(self), offsets[1::2], offsets[2::2], repeat(None))
+            self._tokens[start, end] = list(map(tuple.__new__, repeat(Token), fields))
+        return self._tokens[start, end]
 
     def span(self, start: int, end: int) -> Span:
         starts = self._line_starts
@@ -122,28 +147,13 @@ class Place(NamedTuple):
         return self.file.path, self.first.start
 
 
-def logical_lines(file: SourceFile) -> Iterator[list[Token]]:
-    """The tokens of each line that has any, with continued lines joined and comments dropped."""
-    line: list[Token] = []
-    for match in _LEXEME.finditer(file.text):
-        text = match[1]
-        if text == "\n":
-            if line:
-                yield line
-                line = []
-        elif text:
-            line.append(Token(text, file, *match.span()))
-    if line:
-        yield line
-
-
 def closing(tokens: Sequence[Token], opening: int) -> int:
     """The index of the bracket that closes the one at `opening`, or the length if none does."""
     left = tokens[opening].text
     right = ")]}"["([{".index(left)]
     depth = 0
     for index in range(opening, len(tokens)):
-        text = tokens[index].text
+        text = tokens[index][0]
         if text == left:
             depth += 1
         elif text == right:
@@ -153,10 +163,10 @@ def closing(tokens: Sequence[Token], opening: int) -> int:
     return len(tokens)
 
 
-def template_end(tokens: Sequence[Token], opening: int) -> int | None:
+def template_end(tokens: Sequence[Token], opening: int, limit: int = 400) -> int | None:
     """The index of the `>` that ends the template arguments at `opening`; None if that `<` is a comparison."""
     angles = brackets = 0
-    for index in range(opening, min(len(tokens), opening + 400)):
+    for index in range(opening, min(len(tokens), opening + limit)):
         text = tokens[index].text
         brackets += (text in OPENERS) - (text in CLOSERS)
         if brackets < 0 or text == ";" or (text == "?" and not brackets):

@@ -42,6 +42,15 @@ class Stream:
     passing: Passing | None = None
     is_default: bool = False
     """For "current": the code has switched to the default stream."""
+    made: Place | None = None
+    """For an own stream: the call that made it, or took it from the pool."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """A local event that was last recorded on an own stream."""
+
+    made: Place
 
 
 class HandleOrigin(NamedTuple):
@@ -77,7 +86,7 @@ class LaunchConfig:
 
 @dataclass(frozen=True)
 class Plain:
-    kind: Literal["number", "true", "false", "tensor-data", "device-range", "iterator"]
+    kind: str
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ class Lambda:
     names: ChainMap[str, Variable]
 
 
-Value = Null | Stream | Handle | Policy | LaunchConfig | Plain | Pointer | Lambda | None
+Value = Null | Stream | Event | Handle | Policy | LaunchConfig | Plain | Pointer | Lambda | None
 
 CALLERS_STREAM = Stream("current")
 OTHER_STREAM = Stream("other")
@@ -111,6 +120,16 @@ FALSE = Plain("false")
 TENSOR_DATA = Plain("tensor-data")
 DEVICE_RANGE = Plain("device-range")
 ITERATOR = Plain("iterator")
+TENSOR = Plain("tensor")
+OWN_TENSOR = Plain("own-tensor")
+"""Allocated while an own stream was current, so that no other stream has work on it."""
+OWN_DATA = Plain("own-data")
+GIVEN_POINTER = Plain("given-pointer")
+OPERATOR_ARGUMENTS = Plain("cutlass-arguments")
+
+
+def made_at(value: Value) -> Place | None:
+    return value.made if isinstance(value, Stream) else None
 
 
 def is_default(value: Value) -> bool:
@@ -127,6 +146,12 @@ def join(left: Value, right: Value) -> Value:
         return right if isinstance(left, Null) else left if isinstance(right, Null) else None
     if is_default(left) and is_default(right):
         return left
+    if isinstance(left, Event) or isinstance(right, Event):
+        return left if isinstance(left, Event) else right
+    for own, other in ((left, right), (right, left)):
+        # A stream that is made on first use, or only if overlap is asked for.
+        if (made := made_at(own)) and (isinstance(other, Null) or other == CALLERS_STREAM or made_at(other) == made):
+            return Stream("other", made=made)
     return OTHER_STREAM if isinstance(left, Stream) or isinstance(right, Stream) else None
 
 

@@ -1,4 +1,4 @@
-"""A kernel launch, copy, memset, CUB or Thrust call goes to the default stream.
+"""A kernel launch, copy, memset, CUB, Thrust or CUTLASS call goes to the default stream.
 
 ## Why it matters
 torch runs its work on the current stream, and its side streams do not wait for the default one. A launch that names

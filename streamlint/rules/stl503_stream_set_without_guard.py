@@ -6,6 +6,7 @@ switched, all the caller's later work goes to that stream, unordered with what t
 `c10::cuda::CUDAStreamGuard` restores the stream and the device on every exit.
 
 A function that does nothing but set the stream, a thread's own function and a hand-written guard class are left alone.
+A constructor is not, unless its class can switch back: building an object should not move the caller's later work.
 
 ## Example
 ```diff
@@ -32,6 +33,7 @@ _EXITS = {
     "return": ("can return with `{}` still current", "this returns with no restore"),
     "throw": ("can throw with `{}` still current", "this can throw before the restore"),
     "default": ("switches to `{}` and never back to its caller's stream", "the caller's stream may not be the default"),
+    "constructor": ("makes `{}` current for good", "nothing in this class switches back"),
 }
 
 
@@ -53,6 +55,9 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 
 def _fix(findings: Findings, leak: LeakedSwitch) -> Fix:
+    if leak.exit_kind == "constructor":
+        paste = f"c10::cuda::CUDAStreamGuard guard{{{leak.stream.text}}};"
+        return Fix("remove the switch, and put a guard in each method that needs the stream", paste)
     name = "stream_guard"
     while name in findings.file.text:
         name += "_"

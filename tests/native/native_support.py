@@ -8,6 +8,7 @@ from streamlint.native.text import decode
 from streamlint.native_checker import check_native
 
 TORCH = "#include <ATen/cuda/CUDAContext.h>\n"
+TOPICS = ("launches", "handles", "switches", "forks", "unreachable")
 MARK = re.compile(r"(?://|/\*) expect: (STL\d+)")
 
 

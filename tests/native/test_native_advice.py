@@ -82,3 +82,24 @@ def test_a_switch_shows_the_exit_and_the_restore_that_it_skips():
     assert [label.span.line for label in found.related] == [5, 6]
     assert "#include <c10/cuda/CUDAGuard.h>\n" in fixed(source, [found])
     assert "  c10::cuda::CUDAStreamGuard stream_guard{side};\n" in fixed(source, [found])
+
+
+def test_unordered_work_names_the_missing_side_and_its_lines_mend_it():
+    source = f"""{TORCH}void f(at::Tensor t) {{
+      auto side = at::cuda::getStreamFromPool();
+      %s
+      scale<<<1, 1, 0, side>>>(t.data_ptr());
+      %s
+    }}"""
+    [found] = lint(source % ("", ""))
+    assert found.message == "`scale` runs on a pooled stream that is not ordered with the current stream"
+    assert [label.span.line for label in found.related] == [3]
+    fork, join = found.fix.paste.splitlines()
+    assert lint(source % (fork, ""))[0].message.endswith("that nothing waits for afterwards")
+    assert lint(source % ("", join))[0].message.endswith("that has not waited for the current stream")
+    assert lint(source % (fork, join)) == []
+
+
+def test_a_cutlass_call_gets_the_workspace_that_stands_before_its_stream():
+    source = TORCH + "void f(Arguments arguments) { cutlass::gemm::device::Gemm<float> gemm; gemm(arguments%s); }"
+    assert fixed(source % "", lint(source % "")) == source % f", nullptr, {CURRENT}"

@@ -3,13 +3,9 @@
 from pathlib import Path
 
 import pytest
-from native_support import fixed, lint, marks, places, read_cases
+from native_support import TOPICS, fixed, lint, marks, places, read_cases
 
-CASES = {
-    f"{topic}: {title}": source
-    for topic in ("launches", "handles", "switches")
-    for title, source in read_cases(f"{topic}.txt").items()
-}
+CASES = {f"{topic}: {title}": source for topic in TOPICS for title, source in read_cases(f"{topic}.txt").items()}
 BAD_CASES = [title for title, source in CASES.items() if marks(source)]
 FIXTURES = sorted((Path(__file__).parents[2] / "fixtures").glob("stl5*/*"))
 

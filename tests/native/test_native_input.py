@@ -5,14 +5,14 @@ import subprocess
 import sys
 
 import pytest
-from native_support import TORCH, lint, marks, places, read_cases
+from native_support import TOPICS, TORCH, lint, marks, places, read_cases
 
 from streamlint.diagnostics import Span
 from streamlint.native import may_matter
 
 SOURCE = TORCH + "void f(float* p) {\n  /* é */ k<<<1, \\\n 1>>>(p);\n}\n"
 LAUNCH = "k<<<1, 1>>>(p);"
-ALL_CASES = [source for topic in ("launches", "handles", "switches") for source in read_cases(f"{topic}.txt").values()]
+ALL_CASES = [source for topic in TOPICS for source in read_cases(f"{topic}.txt").values()]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1", "utf-16"])

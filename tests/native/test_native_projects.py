@@ -118,3 +118,44 @@ def test_a_headers_handle_that_other_operators_bind_is_doubtful(project):
     binder = "void g(float* p, cudaStream_t s) { cublasSetStream(blas(), s); gemm(blas(), p); }"
     source = TORCH + '#include "blas.h"\nvoid f(float* p) { gemm(blas(), p); }\n' + binder
     assert project({"a.cpp": source, "blas.h": CONTEXT}) == []
+
+
+def test_a_headers_macro_is_checked_though_nothing_uses_it(project):
+    macro = TORCH + "#define RUN(k) k<<<1, 1>>>(p)\n"
+    assert places(project({"m.h": macro})) == [(2, "STL501")]
+
+
+def test_a_private_function_is_reached_if_its_source_file_is_included(project):
+    source = TORCH + "static " + LAUNCHER
+    assert project({"a.cu": source}) == []
+    assert places(project({"a.cu": source, "all.cu": '#include "a.cu"'})) == [(2, "STL501")]
+
+
+def test_a_program_serves_torch_only_through_a_declared_call(project):
+    program = LAUNCHER + "int main() { rotate(nullptr); }"
+    assert places(project({"a.cu": program, "bind.cpp": BINDING})) == [(1, "STL501")]
+    assert project({"a.cu": program, "bind.cpp": BINDING.replace("void rotate(float*);", "")}) == []
+
+
+def test_a_method_of_the_same_name_is_no_binding(project):
+    assert project({"a.cu": LAUNCHER, "bind.cpp": BINDING.replace("{ rotate(", "{ image.rotate(")}) == []
+
+
+def test_a_changed_header_is_read_again(project):
+    source = TORCH + '#include "m.h"\nvoid f(float* p) { k<<<1, 1, 0, QUEUE>>>(p); }'
+    assert project({"a.cu": source, "m.h": "#define QUEUE q\n"}) == []
+    assert places(project({"a.cu": source, "m.h": "#define QUEUE 0\n"})) == [(3, "STL501")]
+
+
+def test_a_headers_method_that_binds_counts_though_nothing_calls_it(project):
+    header = "struct Blas { Blas() { cublasCreate(&h_); }\n%s cublasHandle_t h_; };"
+    source = TORCH + '#include "blas.h"\nvoid f(float* p) { static Blas blas; cublasSscal(blas.h_, p); }'
+    assert places(project({"a.cpp": source, "blas.h": header % ""})) == [(3, "STL502")]
+    assert project({"a.cpp": source, "blas.h": header % "void use(cudaStream_t s) { cublasSetStream(h_, s); }"}) == []
+
+
+def test_a_stream_that_a_header_keeps_may_be_ordered_elsewhere(project):
+    header = "static inline auto lane() { static auto s = at::cuda::getStreamFromPool(); return s; }"
+    source = TORCH + '#include "lane.h"\nvoid f(at::Tensor t) { k<<<1, 1, 0, lane()>>>(t.data_ptr()); }'
+    assert project({"a.cu": source, "lane.h": header}) == []
+    assert places(project({"a.cu": source.replace('#include "lane.h"', header)})) == [(3, "STL504")]
