@@ -131,6 +131,7 @@ class _Binds:
         self.in_header = self.file.path.endswith(HEADER_SUFFIXES)
         self.managed: set[HandleOrigin] = set()
         """Given a stream of their own, or bound by a function that callers are expected to call first."""
+        self.own_stream_binds: set[Place] = set()
         self.places: dict[Place, tuple[Place, bool]] = {}
         for run in runs:
             for origin, place, stream, is_new in run.binds:
@@ -141,6 +142,8 @@ class _Binds:
                 is_used = origin in run.used_handles
                 if (kind == "other" and is_setup) or not (is_used or (kind == "current" and is_setup)):
                     self.managed.add(origin)
+                if kind == "other" and is_setup:
+                    self.own_stream_binds.add(place)
                 if not is_setup:
                     self.rebound.add(origin.made)
                 self.places.setdefault(origin.made, (place, is_setup))
@@ -149,6 +152,8 @@ class _Binds:
         use = sighting.finding
         if not isinstance(use, UnboundHandleUse) or use.cause in ("default", "before-switch"):
             return sighting
+        if use.bind in self.own_stream_binds:
+            return None
         if use.cause != "some-paths" and not self.managed.isdisjoint(sighting.origins):
             return None
         if use.made.file is not self.file and use.made in self.rebound:

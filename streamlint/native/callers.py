@@ -57,7 +57,10 @@ class Callers:
         """The same for a program's function: a call, after a prototype, in a file that uses torch."""
         mentions = self._mentions(function, [file for file in self._neighbours if file in self._torch_users])
         for outline, _, token in mentions:
-            is_declared = token.text in outline.prototypes or function.name.file in outline.reading.headers
+            prototypes = outline.prototypes.get(token.text, ())
+            is_declared = function.name.file in outline.reading.headers or any(
+                each.owner == function.owner and len(each.parameters) == len(function.parameters) for each in prototypes
+            )
             if is_declared and outline.reading.uses_torch:
                 return Place(token, token)
         return None
@@ -97,8 +100,10 @@ class Callers:
             outline = self._outline(file, name)
             if outline is None or any(each.name.file is not home for each in self._namesakes(outline, function)):
                 continue
+            # Inside a class that has a method of that name, the call means the method.
+            hiders = {each.owner for each in outline.functions if each.name.text == name} - {"", function.owner}
             for caller in outline.functions:
-                if caller.name.file is file and name in caller.words:
+                if caller.name.file is file and name in caller.words and caller.owner not in hiders & outline.classes:
                     for before, token in pairwise([caller.name, *(caller.body or ())]):
                         if token.text == name and (function.owner or before.text not in (".", "->")):
                             yield outline, caller, token.use or token

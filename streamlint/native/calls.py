@@ -50,7 +50,6 @@ MAX_CALL_DEPTH = 16
 _OBJECTS = frozenset(
     {"identifier", "lambda_expression", "parenthesized_expression", "call_expression", "compound_literal_expression"}
 )
-_FACTORIES = frozenset({"make_unique", "make_shared", "make_intrusive"})
 _INSERTERS = frozenset({"emplace", "try_emplace", "insert", "insert_or_assign", "push_back", "emplace_back", "reset"})
 _ACCESSORS = frozenset({"find", "at", "get", "value", "begin", "front", "back", "top", "data"})
 _CONTAINER_QUERIES = frozenset({"end", "count", "contains", "size", "empty", "has_value", "erase", "clear", "resize"})
@@ -84,7 +83,7 @@ class Calls(Expressions):
             target = self.argument(callee)
             if isinstance(target.value, Lambda):
                 return self.call_lambda(target.value, [self.argument(each) for each in nodes])
-            if operators.is_operator(self.program.operators, target):
+            if operators.is_operator(self.run, target):
                 receiver, is_called_object = target, True
         elif callee.type == "qualified_identifier" and isinstance(policy := self.evaluate(callee), Policy):
             place = self.place(node)
@@ -92,7 +91,9 @@ class Calls(Expressions):
         *scope, name = self.path(callee)
         if is_called_object:
             scope, name = [], operators.CALL_OPERATOR
-        if name in _FACTORIES and (made := [word for word in self.words(callee) if word in self.run.outline.classes]):
+        if name in tables.FACTORIES and (
+            made := [word for word in self.words(callee) if word in self.run.outline.classes]
+        ):
             scope, name = [], made[0]
         outer_tests, self.tested_streams = self.tested_streams, []
         arguments = [self.argument(each) for each in nodes]
@@ -105,7 +106,7 @@ class Calls(Expressions):
 
     def dispatch(self, call: Call) -> Value:
         run = self.run
-        if operators.call_operator(run, self.program.operators, call):
+        if operators.call_operator(run, call):
             return None
         receiver_type = call.receiver.variable.type_words if call.receiver and call.receiver.variable else frozenset()
         functions = self.program.candidates(call, run.frame.function, receiver_type, defined=True)

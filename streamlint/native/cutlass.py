@@ -16,12 +16,15 @@ class Operators:
         self.types: set[str] = set()
         """Aliases of an operator, and template parameters that are used as one."""
         self.members: set[str] = set()
+        """And the variables that are asked whether they `can_implement` a problem."""
         if not any(name.startswith("cutlass/") for name in reading.includes) and not reading.mentions("cutlass"):
             return
         tokens = reading.tokens
         for index, token in enumerate(tokens):
             if token.text == "Arguments" and index > 1 and tokens[index - 1].text == "::":
                 self.types.add(tokens[index - 2].text)
+            elif token.text == "can_implement" and index > 1 and tokens[index - 2].is_name:
+                (self.types if tokens[index - 1].text == "::" else self.members).add(tokens[index - 2].text)
         self.types = {name for name in self.types if name.isidentifier()}
         for name, target in _aliases(tokens):
             if self.is_operator(frozenset(target)) and ("device" in target[-2:-1] or target[-1] in self.types):

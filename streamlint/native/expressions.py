@@ -195,7 +195,12 @@ class Expressions(ABC):
             return values[0]
         if node.type != "parenthesized_expression":
             forks.escape(self.run, values)
-        return held_handle(values) if values else Null(self.place(node))
+        return (held_handle(values) or self.held_data(values)) if values else Null(self.place(node))
+
+    def held_data(self, values: list[Value]) -> Value:
+        """A struct or array that holds a tensor's pointer stands for that memory."""
+        held = (self.run.read(value.target) if isinstance(value, Pointer) else value for value in values)
+        return TENSOR_DATA if TENSOR_DATA in held else None
 
     def _field_expression(self, node: Node) -> Value:
         owner_node = node.child_by_field_name("argument")
@@ -298,6 +303,8 @@ class Expressions(ABC):
                 if self.words(left)[-1] in tables.LAUNCH_CONFIG_STREAM_FIELDS:
                     self.run.write(owner, replace(config, stream=self.run.as_stream(value, self.place(right))))
                 return value
+            if owner and value == TENSOR_DATA and not owner.is_kept and self.run.read(owner) is None:
+                self.run.write(owner, value)
         if left.type != "identifier":
             self.evaluate(left)
         if variable := self.variable(left):

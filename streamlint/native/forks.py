@@ -63,9 +63,15 @@ def _possible(run: Run, stream: Value) -> list[Place]:
     return [*run.own.made, *run.merger.kept_streams] if stream in (None, OTHER_STREAM) else []
 
 
+def _covered(run: Run, event: Event) -> list[Place]:
+    """The event's stream, unless that got more work after the event."""
+    later = run.own.work[event.work_before :]
+    return [] if any(each.finding.made == event.made for each in later) else [event.made]
+
+
 def wait_on_host(run: Run, awaited: Value) -> None:
     """`awaited` is a stream or an event; None stands for the whole device too."""
-    _join(run, [awaited.made] if isinstance(awaited, Event) else _possible(run, awaited))
+    _join(run, _covered(run, awaited) if isinstance(awaited, Event) else _possible(run, awaited))
 
 
 def wait_for_legacy_stream(run: Run) -> None:
@@ -77,7 +83,7 @@ def wait_on_stream(run: Run, waiter: Value, event: Value) -> None:
     if isinstance(event, Event):
         if event.made == made_at(waiter):
             return
-        _join(run, [event.made])
+        _join(run, _covered(run, event))
     run.own.forked.update(_possible(run, waiter))
     run.own.changes += 1
 
@@ -86,7 +92,7 @@ def record(run: Run, event: Argument, stream: Value) -> None:
     made, variable = made_at(stream), event.variable
     is_local = variable and not variable.is_kept and variable.type_words.isdisjoint("*&[<")
     if variable and is_local and all(variable.key != each.name for each in run.frame.function.parameters):
-        run.write(variable, Event(made) if made else None)
+        run.write(variable, Event(made, len(run.own.work)) if made else None)
         if made:
             return
     # Whoever else holds the event may wait for it.
@@ -164,6 +170,12 @@ def call_unseen(run: Run, call: Call) -> Value:
         if tables.TENSOR_VIEW.fullmatch(name):
             return values[0] if values[:1] == [OWN_TENSOR] else TENSOR
         return operate(run, name, call.place, [] if name.endswith("_like") else call.arguments)
+    if name == tables.MODULE_CALL and call.receiver:
+        # A TorchScript module takes its inputs in braces.
+        listed = (each for each in call.arguments if each.place.first.text == "{")
+        return operate(
+            run, name, call.place, [*call.arguments, *(each._replace(value=each.value or TENSOR) for each in listed)]
+        )
     streams = [each for each in values if isinstance(each, Stream | Event)]
     has_data = TENSOR_DATA in values or OWN_DATA in values
     if tables.MAY_ORDER_STREAMS.search(name):

@@ -3,30 +3,38 @@
 from __future__ import annotations
 
 from streamlint.native import launches, tables
-from streamlint.native.cutlass import Operators
 from streamlint.native.run import Run
 from streamlint.native.values import OPERATOR_ARGUMENTS, TENSOR_DATA, Argument, Call, Null, Stream
 
 CALL_OPERATOR = "operator()"
 
 
-def is_operator(operators: Operators, argument: Argument) -> bool:
-    variable = argument.variable
+def is_operator(run: Run, argument: Argument) -> bool:
+    operators, variable = run.outline.operators, argument.variable
     if variable is None:
         return argument.place.first.text in operators.types
-    return variable.key in operators.members or operators.is_operator(variable.type_words)
+    name = variable.key if isinstance(variable.key, str) else variable.key.text
+    is_member = name in operators.members and run.outline.classes.isdisjoint(variable.type_words)
+    return is_member or operators.is_operator(variable.type_words)
 
 
-def call_operator(run: Run, operators: Operators, call: Call) -> bool:
+def deduced_type(run: Run, words: list[str]) -> frozenset[str]:
+    """What `auto` stands for, if the initial value with these words is an operator or is made for one."""
+    head = words[: next((index for index, word in enumerate(words) if word in "({"), 0)]
+    named = frozenset(run.outline.operators.types.intersection(head))
+    if not named or head[-1] in named or not tables.FACTORIES.isdisjoint(head):
+        return named
+    return frozenset({"Arguments"}) if head[-1] in (">", "Arguments") else frozenset()
+
+
+def call_operator(run: Run, call: Call) -> bool:
     """False if the call is not a method of an operator or an engine."""
-    arguments = call.arguments
+    arguments, operators = call.arguments, run.outline.operators
     position = tables.ENGINE_STREAM_POSITIONS.get(call.name)
     if call.receiver and position is not None and position < len(arguments):
         launches.use_stream(run, call.name, call.place, "call", arguments[position], _bound_data(run, call))
         return True
-    if not (
-        is_operator(operators, call.receiver) if call.receiver else not operators.types.isdisjoint(call.scope[-1:])
-    ):
+    if not (is_operator(run, call.receiver) if call.receiver else not operators.types.isdisjoint(call.scope[-1:])):
         return False
     if call.name in tables.CUTLASS_PREPARATIONS:
         # `initialize` launches only to clear the workspace of a split-K kernel, so its stream is not judged.
@@ -58,8 +66,11 @@ def _signature(arguments: list[Argument]) -> tables.StreamArgument | None:
     if "Params" in words:
         return tables.CUTLASS_RUNS["Params"]
     is_built = first.place.last.text == "}" or "Arguments" in words or first.value == OPERATOR_ARGUMENTS
-    has_workspace = len(arguments) > 1 and arguments[1].value == TENSOR_DATA and "TensorRef" not in words
-    if is_built or has_workspace:
+    values = [*(each.value for each in arguments), None, None]
+    # No other overload takes memory second, or a null third.
+    if is_built or (
+        (values[1] == TENSOR_DATA or isinstance(values[2], Null)) and "TensorRef" not in words and len(arguments) < 4
+    ):
         return tables.CUTLASS_RUNS["Arguments"]
     is_null = isinstance(first.value, Null) and first.value.place.last.text != "}"
     return tables.CUTLASS_RUNS["stream"] if is_null else None

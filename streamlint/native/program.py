@@ -20,7 +20,6 @@ MAX_STEPS = 3_000_000
 class Program:
     def __init__(self, outline: Outline, reachability: Reachability) -> None:
         self.outline = outline
-        self.operators = outline.operators
         self.reachability = reachability
         self._pieces: dict[Function | int, Piece] = {}
         self._steps = 0
@@ -126,8 +125,8 @@ class Program:
             queue += [name] if any(self._tells(each.parameter_tokens) for each in prototypes) else []
         relevant = {function for function in users.get("<<", ()) if _has_spaced_launch(function.body or [])}
         relevant |= {function for function in bodies if function.returns_stream}
-        relevant |= {function for function in bodies if self.operators.is_operator(function.words)}
-        queue += [*self.operators.types, *self.operators.members]
+        relevant |= {function for function in bodies if self.outline.operators.is_operator(function.words)}
+        queue += [*self.outline.operators.types, *self.outline.operators.members]
         queue += [function.name.text for function in relevant]
         for word in queue:
             for function in users.pop(word, ()):

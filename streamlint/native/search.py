@@ -20,6 +20,7 @@ _WORK = tuple(
         r"setCurrent(?:CUDA|HIP)Stream",
         r"Stream(?:FromPool|Create)",
         r"enqueueV\d",
+        r"can_implement",
         _CUTLASS,
     )
 )
@@ -30,7 +31,7 @@ KEYWORDS = frozenset(
 )
 _TELLING_WORD = re.compile(
     r"(?i:stream|synchroniz|handle)|^(?:<<<|thrust|cub|hipcub)$|^(?:cuda|cu|hip)(?:Drv)?(?:Mem|\w{0,6}Launch)"
-    r"|^(?:cu|hip)(?:blas|dnn|fft|sparse|solver|rand)[A-Z]|^rocblas_|^enqueueV\d|^Device[A-Z]"
+    r"|^(?:cu|hip)(?:blas|dnn|fft|sparse|solver|rand)[A-Z]|^rocblas_|^enqueueV\d|^can_implement$|^Device[A-Z]"
 )
 _TEXT_STREAM = re.compile(r"(?:basic_)?(?:[io]{1,2}f?|f|[io]?string)stream|streamsize|streambuf")
 _TORCH_MARKS = ("torch/", "torch::", "ATen/", "c10", "THC/", "caffe2/", *TORCH_MACRO_PREFIXES)

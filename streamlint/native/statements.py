@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from tree_sitter import Node
 
-from streamlint.native import forks, handles, streams, tables
+from streamlint.native import forks, handles, operators, streams, tables
 from streamlint.native.calls import Calls
 from streamlint.native.program import Program, sets_stream
 from streamlint.native.run import Run, is_number_type
@@ -292,6 +292,8 @@ class Interpreter(Calls):
             self._declare_all(declarator, self.evaluate(initial))
             return
         type_words |= {token.text for token in tokens if token.text in "*&["}
+        if "auto" in type_words and run.outline.operators.types:
+            type_words |= operators.deduced_type(run, self.words(initial))
         is_global = self.outside_functions and len(run.frames) == 1
         is_lasting = is_global or not _LASTING.isdisjoint(type_words)
         if is_lasting and name in self.initialised:
@@ -377,7 +379,7 @@ class Interpreter(Calls):
         if is_list and initial and not values:
             return Null(self.place(initial))
         if "[" in type_words or len(values) != 1:
-            return next((value for value in values if isinstance(value, Handle)), None)
+            return next((value for value in values if isinstance(value, Handle)), self.held_data(values))
         return values[0]
 
     def _hold_lambda(self, target: Lambda, class_name: str) -> None:

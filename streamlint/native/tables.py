@@ -26,6 +26,7 @@ STREAM_TYPES = frozenset({"cudaStream_t", "CUstream", "CUDAStream", "hipStream_t
 RAW_STREAM_TYPES = frozenset({"void", "uintptr_t", "intptr_t"})
 """What a stream is cast to where it crosses a language border."""
 CASTS = frozenset({"static_cast", "reinterpret_cast", "const_cast", "move", "forward", "ref"})
+FACTORIES = frozenset({"make_unique", "make_shared", "make_intrusive"})
 NUMBER_TYPE = re.compile(r"u?int(?:\d+_t)?|long|short|unsigned|size_t|float|double|bool")
 NUMBER_METHODS = frozenset({"numel", "size", "stride", "dim", "nbytes", "element_size"})
 DATA_METHODS = frozenset({"data_ptr", "mutable_data_ptr", "const_data_ptr"})
@@ -44,6 +45,7 @@ TENSOR_OPERATION = re.compile(
     r"\w+_|add|sub|mul|div|neg|abs|exp|log|sqrt|pow|mm|bmm|addmm|matmul|sum|mean|norm|max|min|argmax|cumsum|clone"
     r"|relu|sigmoid|tanh|softmax|clamp|sort|topk|gather|scatter|index_select|masked_fill"
 )
+MODULE_CALL = "forward"
 TENSOR_TRANSFERS = frozenset({"copy_", "to", "cuda"})
 TENSOR_HOST_READS = frozenset({"item", "cpu"})
 LAUNCH_CONFIG_TYPES = frozenset({"cudaLaunchConfig_t", "CUlaunchConfig", "hipLaunchConfig_t"})

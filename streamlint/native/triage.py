@@ -102,6 +102,8 @@ class _Triage:
         if operators.is_operator(function.words):
             starts = (index for word in (*operators.types, "device") for index in code.find(word))
             names |= {code.texts[code.after_type(index)] for index in starts}
+            if not tables.FACTORIES.isdisjoint(function.words):
+                return True
         following = (
             code.texts[index + 1 : index + 3] for name in names for index in code.find(name) if name.isidentifier()
         )

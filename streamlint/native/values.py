@@ -51,6 +51,8 @@ class Event:
     """A local event that was last recorded on an own stream."""
 
     made: Place
+    work_before: int
+    """How much work on own streams the run had seen by then."""
 
 
 class HandleOrigin(NamedTuple):

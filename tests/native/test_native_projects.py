@@ -159,3 +159,8 @@ def test_a_stream_that_a_header_keeps_may_be_ordered_elsewhere(project):
     source = TORCH + '#include "lane.h"\nvoid f(at::Tensor t) { k<<<1, 1, 0, lane()>>>(t.data_ptr()); }'
     assert project({"a.cu": source, "lane.h": header}) == []
     assert places(project({"a.cu": source.replace('#include "lane.h"', header)})) == [(3, "STL504")]
+
+
+def test_a_call_of_the_callers_own_method_is_no_binding(project):
+    caller = TORCH + "struct Image { void rotate(float*); void turn(float* p) { rotate(p); } };"
+    assert project({"a.cu": LAUNCHER, "bind.cpp": caller}) == []
