@@ -73,12 +73,16 @@ class Files:
         if not name.endswith(SUFFIXES) or tables.FOREIGN_HEADER.match(name) or os.path.isabs(name) or "\0" in name:
             return None
         first = name.split("/")[0]
-        for folder in [os.path.dirname(os.path.abspath(includer.path)), *self._include_path]:
+        for folder in self._folders_to_search(includer):
             if (first in (".", "..") or first in self._names(folder)) and (
                 file := self._open(os.path.normpath(os.path.join(folder, name)))
             ):
                 return file
         return None
+
+    def _folders_to_search(self, includer: SourceFile) -> Iterator[str]:
+        yield os.path.dirname(os.path.abspath(includer.path))
+        yield from self._include_path
 
     def headers(self, file: SourceFile) -> list[SourceFile]:
         """The project's headers that a file includes, directly or not, by a text search."""

@@ -8,6 +8,8 @@ from streamlint.native import HEADER_SUFFIXES
 from streamlint.native.outline import Function, Outline
 from streamlint.native.text import Token
 
+MAX_DEAD_CALLERS = 16
+
 
 class Reachability:
     def __init__(self, outline: Outline, is_included: Callable[[], bool]) -> None:
@@ -24,6 +26,8 @@ class Reachability:
     def _is_never_named(self, function: Function, callees: frozenset[Function]) -> bool:
         name, file = function.name, self._file
         is_private = function.is_internal and not function.owner and name.file is file and name.use is None
+        if len(callees) > MAX_DEAD_CALLERS:
+            return False
         if not is_private or file.path.endswith(HEADER_SUFFIXES) or name.text == "operator":
             return False
         if any(name.text in header.text for header in self._outline.reading.headers):

@@ -96,3 +96,9 @@ def test_an_irrelevant_file_loads_no_parser():
         "print('tree_sitter' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_long_chain_of_unused_functions_is_analysed():
+    chain = "".join(f"static void g{n}(float* p) {{ g{n + 1}(p); }}\n" for n in range(400))
+    source = f"{TORCH}void f(float* p) {{ {LAUNCH} }}\n{chain}static void g400(float* p, cudaStream_t s = 0) {{}}"
+    assert places(lint(source))[0] == (2, "STL501")
