@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Role = Literal["producer", "consumer", "call", "context"]
-Verdict = Literal["confirmed", "not-reproduced", "could-not-run"]
+Verdict = Literal["confirmed", "observed", "not-reproduced", "could-not-run"]
 HOST_LANE = "host"
 
 
@@ -83,13 +83,15 @@ class Site:
 class Evidence:
     """What an experiment needs to know about a finding."""
 
-    kind: Literal["race", "reuse", "stream-state"]
+    kind: Literal["race", "reuse", "stream-state", "graph-input", "graph-output", "graph-capture"]
     entry: str
     """Where the analysis started: "<module>", a function's name, or a class's name."""
     first: Site
-    """The earlier launch, which has to be slow for the bug to show; for "stream-state", the switch."""
+    """The earlier launch, which has to be slow for the bug to show; for "stream-state", the switch.
+
+    For "graph-input" and "graph-output", the captured operation; for "graph-capture", the call that synchronises."""
     second: Site | None = None
-    """The later access; for "reuse", the release of the memory."""
+    """The later access; for "reuse" and "graph-input", the release of the memory."""
     methods: tuple[str, ...] = ()
     """For a class: the methods that were called after `__init__`, in order."""
     parameters: tuple[tuple[str, str], ...] = ()

@@ -15,7 +15,8 @@ import time
 from pathlib import Path
 from typing import Any
 
-BOOT = Path(__file__).parent / "child" / "hook" / "boot.py"
+from streamlint.attach import BOOT
+
 SILENCE_SECONDS = 120.0
 """The server reports in every few seconds while it waits for a child; only importing torch keeps it quiet."""
 
@@ -66,7 +67,7 @@ class Worker:
         try:
             with open(Path(self._scratch, "server.log"), "wb") as log:
                 self._process = subprocess.Popen(
-                    [self._python, str(BOOT), self._scratch],
+                    [self._python, BOOT, "confirm.child.server", self._scratch],
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=log,

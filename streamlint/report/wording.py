@@ -6,6 +6,7 @@ from streamlint.diagnostics import Confirmation, Diagnostic, Span
 
 _VERDICTS = {
     "confirmed": "confirmed",
+    "observed": "observed",
     "not-reproduced": "not-reproduced (the finding stands)",
     "could-not-run": "could-not-run",
 }

@@ -11,7 +11,7 @@ import torch
 from streamlint.confirm import ConfirmOptions, confirm_all
 from streamlint.diagnostics import Diagnostic, Evidence, Site, Span
 
-SIMULATOR = str(Path(__file__).parent / "simulator")
+SIMULATOR = str(Path(__file__).parents[1] / "simulator")
 needs_gpu = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no CUDA device")]
 DEVICES = ["simulated", pytest.param("gpu", marks=needs_gpu)]
 

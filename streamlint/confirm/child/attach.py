@@ -4,49 +4,22 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import importlib.abc
-import importlib.machinery
-import importlib.util
+import importlib
 import json
 import os
 import pickle
 import sys
-from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
-from .command import ORDERS
+from ...attach.imports import after_import
 from .job import CannotRun, Job, one_line
 from .places import Place, real_path, stack
 from .race import Setting, Trial
 
 
-class _AfterTorch(importlib.abc.MetaPathFinder):
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name != "torch":
-            return None
-        sys.meta_path.remove(self)
-        try:
-            spec = importlib.util.find_spec(name)
-        finally:
-            sys.meta_path.insert(0, self)
-        if spec and spec.loader:
-            execute = spec.loader.exec_module
-
-            def execute_then_attach(module: ModuleType) -> None:
-                execute(module)
-                _attach(Path(os.environ[ORDERS]))
-
-            vars(spec.loader)["exec_module"] = execute_then_attach
-        return spec
-
-
-def when_torch_is_imported() -> None:
-    if ORDERS in os.environ:
-        sys.meta_path.insert(0, _AfterTorch())
+def start(folder: str) -> None:
+    after_import("torch", lambda _: _attach(Path(folder)))
 
 
 def _attach(folder: Path) -> None:

@@ -13,13 +13,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ... import attach
 from .job import CannotRun, Job, Outcome, unjoined_capture
 from .processes import Launcher
 from .race import Experiment, Setting, Trial, survey
-
-ORDERS = "STREAMLINT_EXPERIMENT"
-"""The variable that names the folder where the command's processes find their orders and leave their reports."""
-HOOK = os.path.join(os.path.dirname(os.path.abspath(__file__)), "hook")
 
 
 class NotReached(Exception):
@@ -51,9 +48,7 @@ def _run_once(job: Job, orders: dict[str, Any], directory: str) -> Trial:
     folder = Path(tempfile.mkdtemp(dir="."))
     (folder / "orders.json").write_text(json.dumps(orders))
     environment = {
-        **os.environ,
-        ORDERS: str(folder.resolve()),
-        "PYTHONPATH": os.pathsep.join(filter(None, [HOOK, os.environ.get("PYTHONPATH")])),
+        **attach.environment("confirm.child.attach", str(folder)),
         "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"),
         **({"CUDA_MODULE_LOADING": "EAGER"} if orders["setting"]["eager"] else {}),
     }

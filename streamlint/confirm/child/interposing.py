@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import sys
-import threading
 from collections.abc import Iterator
 from types import FrameType
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from ...attach.threads import in_new_threads
 from .observing import is_plain
 from .places import Tracer, stack
 
@@ -95,26 +95,14 @@ class Interposer:
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
-        start = threading.Thread.start
-
-        def start_inside(thread: threading.Thread) -> None:
-            body = thread.run
-
-            def run() -> None:
-                with self._in_this_thread():
-                    body()
-
-            vars(thread)["run"] = run
-            start(thread)
-
         self.running = True
-        threading.Thread.start = start_inside  # type: ignore[method-assign,assignment]
+        leave_threads = in_new_threads(self._in_this_thread)
         try:
             with self._in_this_thread():
                 yield
         finally:
             self.running = False
-            threading.Thread.start = start  # type: ignore[method-assign]
+            leave_threads()
 
     @contextlib.contextmanager
     def _in_this_thread(self) -> Iterator[None]:

@@ -21,7 +21,7 @@ MOST_SEQUELS = 4
 REPLY = ("verdict", "detail", "holds_for_all", "script")
 
 
-def serve(scratch: str) -> None:
+def start(scratch: str) -> None:
     requests, replies = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)

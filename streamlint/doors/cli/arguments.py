@@ -106,6 +106,7 @@ def build_parser() -> argparse.ArgumentParser:
         "These RUN THE LINTED CODE, on a GPU. Only the command line can turn them on:\n"
         "no configuration file, plugin or hook does.",
     ).add_argument
+    add("--sanitize", metavar="COMMAND", help="run your tests or script once, and report the races in that run")
     add("--confirm", action="store_true", help="run each flagged snippet to see whether the bug happens")
     add("--confirm-with", metavar="COMMAND", help="confirm by running your own script or tests")
     add("--confirm-timeout", type=_seconds, metavar="SECONDS", help="the time limit for each finding")
@@ -129,12 +130,17 @@ def _conflict(arguments: argparse.Namespace) -> str | None:
         return "--stdin-filename needs - as the only path"
     if arguments.confirm and arguments.paths == ["-"]:
         return "--confirm needs files on disk, not standard input"
+    if arguments.sanitize is not None and arguments.paths == ["-"]:
+        return "--sanitize needs files on disk, not standard input"
+    if arguments.sanitize is not None and not arguments.sanitize.strip():
+        return "--sanitize needs a command"
     if not arguments.confirm and (flags := given("--confirm-timeout", "--repro-dir", "--python")):
         return f"{flags[0]} needs --confirm"
     exclusions = {
         "--config": ("--isolated",),
         "--write-baseline": ("--baseline", "--fix", "--diff", "--confirm"),
         "--diff": ("--confirm", "--statistics", "--output-file"),
+        "--sanitize": ("--confirm-with", "--confirm", "--fix", "--diff", "--lsp"),
         "--lsp": ("--confirm", "--fix", "--diff", "--write-baseline"),
     }
     for flag, others in exclusions.items():

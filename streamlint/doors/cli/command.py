@@ -28,7 +28,9 @@ def run_command(arguments: Namespace) -> int:
             from streamlint.doors.lsp import serve
 
             return serve(linter.lint_content)
-        return _lint(arguments, linter)
+        if arguments.sanitize is not None:
+            return _sanitize(arguments, linter)
+        return _conclude(arguments, linter, linter.lint_all())
     finally:
         linter.close()
 
@@ -42,8 +44,17 @@ def _explanation(name: str) -> str:
     raise unknown("rule code", name, catalog.codes())
 
 
-def _lint(arguments: Namespace, linter: Linter) -> int:
-    findings = linter.lint_all()
+def _sanitize(arguments: Namespace, linter: Linter) -> int:
+    from streamlint.doors.cli.sanitizing import Sanitizer
+
+    sanitizer = Sanitizer(arguments, linter)
+    findings = linter.lint_all(sanitizer.run)
+    if sanitizer.has_failed:  # A baseline of half a run would drop what the other half shows.
+        arguments.write_baseline = None
+    return sanitizer.conclude(_conclude(arguments, linter, findings))
+
+
+def _conclude(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> int:
     if arguments.write_baseline is not None:
         from streamlint.doors.cli.recording import record_findings
 
@@ -64,6 +75,8 @@ def _lint(arguments: Namespace, linter: Linter) -> int:
         from streamlint.doors.cli.confirmation import confirm_findings
 
         findings = confirm_findings(arguments, findings)
+    elif arguments.confirm_with is not None:
+        complain("--confirm-with did not run the command, as there are no findings; --sanitize runs it", "warning")
 
     _print_findings(arguments, linter, findings)
     if not arguments.quiet:

@@ -18,6 +18,8 @@ from streamlint.runner.guarded import GuardedLinter
 from streamlint.runner.tasks import STDIN
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from streamlint.diagnostics import Diagnostic
 
 CACHE_FOLDER = ".streamlint_cache"
@@ -32,6 +34,8 @@ class Linter:
             self.baselines().load(arguments.baseline)
         self.baselined = 0
         self.files: list[str] = []
+        self.unverified: list[Diagnostic] = []
+        """The hand-offs that could be shown neither ordered nor faulty, whether or not STL906 is selected."""
         self.contents: dict[str, bytes] = {}
         """Standard input, under the name that it stands for."""
         if arguments.paths == [STDIN] and not arguments.lsp:
@@ -39,13 +43,15 @@ class Linter:
                 raise UsageError("standard input is closed")
             self.contents[arguments.stdin_filename or STDIN] = sys.stdin.buffer.read()
 
-    def lint_all(self) -> list[Diagnostic]:
+    def lint_all(self, amend: Callable[[list[Diagnostic]], list[Diagnostic]] | None = None) -> list[Diagnostic]:
+        """`amend` may add to the findings before the baseline is applied."""
         if self.contents:
             ((path, data),) = self.contents.items()
             self.files = [path]
             findings = self._guarded.lint(data, path)
         else:
             findings = self._lint_paths()
+        findings = amend(findings) if amend else findings
         new = self._unless_baselined(findings, self.contents)
         self.baselined = len(findings) - len(new)
         return new

@@ -1,0 +1,1 @@
+"""Tells the model what torch and the libraries around it do."""

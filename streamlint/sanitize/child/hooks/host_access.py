@@ -1,0 +1,60 @@
+"""Reads and writes of the host that pass no operator: `tolist`, printing, pickling, and NumPy's views."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from ..model.regions import READ
+from .patching import Function
+from .process import Process, access_to, is_real
+from .transfers import pinned_buffer
+
+if TYPE_CHECKING:
+    from .numpy_views import NumpyViews
+
+
+class HostAccess:
+    def __init__(self, process: Process) -> None:
+        self._process = process
+        self._numpy: NumpyViews | None = None
+
+    def install(self) -> None:
+        patch = self._process.patch
+        for name in ("tolist", "__reduce_ex__"):
+            patch.before(torch.Tensor, name, self._read)
+        patch.before(torch._tensor_str, "_str", self._print)
+        patch.around(torch.Tensor, "numpy", self._export)
+
+    def _read(self, tensor: torch.Tensor, *args: Any) -> None:
+        if self._process.pinned.by_start and is_real(tensor) and not tensor.is_cuda:
+            self._process.touch_on_host(access_to(tensor, READ))
+
+    def _print(self, tensor: torch.Tensor, **kwargs: Any) -> None:
+        """Printing turns dispatch modes off."""
+        process = self._process
+        if is_real(tensor) and tensor.is_cuda:
+            process.touch(process.launch(process.current_stream(tensor.get_device()), "print"), tensor, READ)
+        self._read(tensor)
+
+    def _export(self, export: Function, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        array = export(tensor, *args, **kwargs)
+        followed = self._process.patch.guarded(self._follow)(tensor, array)
+        return array if followed is None else followed
+
+    def _follow(self, tensor: torch.Tensor, array: Any) -> Any:
+        if not (is_real(tensor) and array.size and torch.cuda.is_initialized()):  # type: ignore[no-untyped-call]
+            return None
+        if array.__array_interface__["data"][0] != tensor.data_ptr():
+            self._read(tensor)
+            return None
+        buffer = pinned_buffer(self._process, tensor)
+        if buffer is None:
+            return None
+        if self._numpy is None:
+            from .numpy_views import NumpyViews
+
+            self._numpy = NumpyViews(self._process)
+        buffer.is_exported = True
+        return self._numpy.follow(array, buffer)

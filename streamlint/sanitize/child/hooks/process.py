@@ -1,0 +1,130 @@
+"""The model of one process, and the steps that all hooks share."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .. import stacks
+from ..journal import Journal
+from ..lines import Lines
+from ..model.buffers import Buffer, Buffers, Uploads
+from ..model.clocks import HOST, Clock, Launch, Stack, Stream, Timeline, host_waits
+from ..model.memory import Block, Memory
+from ..model.regions import Access, Part, layout
+from ..model.switches import Switches
+from .patching import Patcher
+
+C: Any = torch._C
+
+
+class ThreadState(threading.local):
+    is_python = False
+    """False in autograd's threads, whose stacks lack the call of `backward`."""
+    is_muted = False
+    """What happens now is the sanitizer's own doing, or torch's bookkeeping."""
+    is_resizing = False
+    on_wait: Callable[[Stream], None] | None = None
+    """During a collective: told of the stream that torch makes wait, which is where it will run."""
+
+    def __init__(self, journal: Journal, lines: Lines) -> None:
+        self.switches = Switches(journal.fault)
+        lines.watch_this_thread()
+
+
+class Process:
+    def __init__(self, journal: Journal, lines: Lines) -> None:
+        self.journal, self.patch = journal, Patcher(journal)
+        self.timeline, self.memory = Timeline(), Memory(journal.fault)
+        self.pinned, self.foreign, self.uploads = Buffers(), Buffers(), Uploads(journal.fault)
+        self.thread = ThreadState(journal, lines)
+        self.backward_caller: Stack = []
+        self.before_next_operation: Callable[[], None] | None = None
+        self.after_host_wait: Callable[[], None] | None = None
+        self.on_exported_download: Callable[[Buffer], None] | None = None
+        self.has_launched = False
+
+    def here(self) -> Stack:
+        stack = stacks.capture(2)
+        return stack if self.thread.is_python else stack + self.backward_caller
+
+    def current_stream(self, device: int | None = None) -> Stream:
+        if device is None:
+            device = C._cuda_getDevice()
+        return self.timeline.stream(device, C._cuda_getCurrentRawStream(device))
+
+    def stream_of(self, stream: Any) -> Stream:
+        """For a `torch.Stream` or a `torch.cuda.Stream`."""
+        cuda: Any = torch.cuda
+        ids = {name: getattr(stream, name) for name in ("stream_id", "device_index", "device_type")}
+        return self.timeline.stream(stream.device_index, cuda.Stream(**ids).cuda_stream)
+
+    def launch(self, stream: Stream, operation: str, source: str = "") -> Launch:
+        if not self.has_launched:
+            self.has_launched = True
+            self.journal.write("cuda")
+        stack, switches = self.here(), self.thread.switches
+        if switches.in_generator:
+            switches.check_suspension(stack)
+        return Launch(stream, stack, operation, switches.latest, source)
+
+    def touch(self, launch: Launch, tensor: torch.Tensor, mode: int, part: Part | None = None) -> None:
+        """An access to a tensor on the device."""
+        if access := access_to(tensor, mode, part):
+            self.memory.touch(launch, self.memory.blocks.get(access[0]) or self.block_of(tensor), access)
+
+    def block_of(self, tensor: torch.Tensor) -> Block:
+        address = tensor.data_ptr()
+        start = address - int(tensor.storage_offset()) * tensor.element_size()
+        block = self.memory.blocks.get(start) or self.foreign.find(address)
+        if block is None:
+            storage = tensor.untyped_storage()
+            block = self.foreign.adopt(start, storage.nbytes(), storage)
+        return block
+
+    def touch_on_host(self, access: Access | None) -> None:
+        if access and (buffer := self.pinned.find(access[0])):
+            if access[2]:
+                self.uploads.pending.pop(buffer, None)
+            if any(stream.finished < stream.tick for stream in list(buffer.uses)):
+                self.memory.check(Launch(HOST, self.here(), "host"), buffer, access)
+
+    def host_waits(self, clock: Clock) -> None:
+        if self.uploads.pending:
+            self.uploads.compare_all(self.here())
+        host_waits(clock)
+        if after := self.after_host_wait:
+            after()
+
+    def host_waits_for_device(self, device: int | None) -> None:
+        """None stands for every device."""
+        self.host_waits(self.timeline.everything_on(device))
+
+    @contextlib.contextmanager
+    def muted(self) -> Iterator[None]:
+        was_muted, self.thread.is_muted = self.thread.is_muted, True
+        try:
+            yield
+        finally:
+            self.thread.is_muted = was_muted
+
+
+def access_to(tensor: torch.Tensor, mode: int, part: Part | None = None) -> Access | None:
+    try:
+        start = tensor.data_ptr()
+        if tensor.is_contiguous():
+            size, grid = tensor.nbytes, None
+        else:
+            size, grid = layout(tensor.shape, tensor.stride(), tensor.element_size())
+    except RuntimeError:  # Sparse and nested tensors have no single block.
+        return None
+    return (start, start + size, mode, grid, part) if start and size else None
+
+
+def is_real(value: object) -> bool:
+    """Whether it is a tensor with memory of its own, unlike a fake tensor or a wrapper such as `DTensor`."""
+    return isinstance(value, torch.Tensor) and type(value).__torch_dispatch__ is C._disabled_torch_dispatch_impl
