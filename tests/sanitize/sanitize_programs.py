@@ -320,11 +320,11 @@ GPU_ONLY = {
         main.wait_stream(side)  # fix
         y.sum()
     """),
-    "compiled_kernel": ("STL202", "compiled(x) ", "y.sum", """
-        compiled = torch.compile(lambda t: t.sin() + 1)
+    "compiled_kernel": ("STL202", "y = compiled", "y.sum", """
+        compiled = torch.compile(torch.nn.GELU())
         compiled(x)
         with side:
-            y = compiled(x)  # Inductor's kernel.
+            y = compiled(x)
         main.wait_stream(side)  # fix
         y.sum()
     """),

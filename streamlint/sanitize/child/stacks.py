@@ -20,10 +20,7 @@ Place = tuple[str, int, int | None, int, int | None, str]
 OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
 
 
-def capture(depth: int = 1) -> Stack:
-    frame: FrameType | None = sys._getframe(0)
-    for _ in range(depth):
-        frame = frame and frame.f_back
+def capture(frame: FrameType | None) -> Stack:
     stack = []
     while frame is not None:
         stack.append((frame.f_code, frame.f_lasti))

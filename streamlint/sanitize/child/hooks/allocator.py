@@ -17,8 +17,8 @@ class Allocator:
         self._unchecked: tuple[Release, int, tuple[int, int]] | None = None
 
     def install(self, trace: Any) -> None:
-        trace.MemoryAllocationCallbacks.add_callback(self._allocated)
-        trace.MemoryDeallocationCallbacks.add_callback(self._freed)
+        _listen(trace.MemoryAllocationCallbacks, self._allocated)
+        _listen(trace.MemoryDeallocationCallbacks, self._freed)
         patch = self._process.patch
         patch.around(torch.UntypedStorage, "resize_", self._resize)
         for name in ("_cuda_emptyCache", "_accelerator_emptyCache"):
@@ -72,6 +72,19 @@ class Allocator:
         for device in devices:
             if cuda.memory_reserved(device) < reserved[device]:
                 self._process.host_waits_for_device(device)
+
+
+def _listen(registry: Any, callback: Function) -> None:
+    """Is called directly for as long as nothing else listens, since these fire for every tensor."""
+    add = registry.add_callback
+
+    def add_another(other: Function) -> None:
+        vars(registry).pop("fire_callbacks", None)
+        add(other)
+
+    add(callback)
+    if len(registry.callback_list) == 1:
+        vars(registry).update(fire_callbacks=callback, add_callback=add_another)
 
 
 def _counts(device: int) -> tuple[int, int]:

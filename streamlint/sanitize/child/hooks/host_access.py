@@ -44,7 +44,7 @@ class HostAccess:
         return array if followed is None else followed
 
     def _follow(self, tensor: torch.Tensor, array: Any) -> Any:
-        if not (is_real(tensor) and array.size and torch.cuda.is_initialized()):  # type: ignore[no-untyped-call]
+        if not (is_real(tensor) and array.size and _may_ask_if_pinned()):
             return None
         if array.__array_interface__["data"][0] != tensor.data_ptr():
             self._read(tensor)
@@ -58,3 +58,9 @@ class HostAccess:
             self._numpy = NumpyViews(self._process)
         buffer.is_exported = True
         return self._numpy.follow(array, buffer)
+
+
+def _may_ask_if_pinned() -> bool:
+    """Before torch 2.6 the question starts CUDA, after which the program could not fork."""
+    cuda: Any = torch.cuda
+    return bool(cuda.is_initialized() or (torch.__version__ >= "2.6" and not cuda._is_in_bad_fork()))

@@ -16,12 +16,11 @@ from ..model.regions import READ, WRITE
 from . import signatures
 from .collectives import Collectives
 from .indexing import INDEXED, part_picked
-from .process import C, Process, access_to, is_real
+from .process import C, Process, Touched, access_to, is_real
 from .signatures import Kind, Signature, signature_of
 from .transfers import note_copy
 
 Tensor = torch.Tensor
-Touched = list[tuple[torch.Tensor, int]]
 IDLE, LAUNCHES = Kind.IDLE, Kind.LAUNCHES
 NO_KEYWORDS: dict[str, Any] = {}
 TRACING_TENSORS = {"FakeTensor", "FunctionalTensor"}
@@ -99,30 +98,23 @@ class Operators(TorchDispatchMode):
         return self._signatures.setdefault(id(func), signature)
 
     def _note(self, signature: Signature, launch: Launch, touched: Touched, result: Any) -> None:
-        process = self._process
-        for tensor, mode in touched:
-            if tensor.is_cuda:
-                process.touch(launch, tensor, mode)
-            elif process.pinned.by_start:
-                process.touch_on_host(access_to(tensor, mode))
         if signature.returns_fresh:
-            self._note_result(launch, result)
+            self._add_results(launch, touched, result)
+        self._process.touch_all(launch, touched)
         if signature.is_extension:
-            process.journal.blind_spot(
-                f"waits inside the native operators of `torch.ops.{signature.operator.namespace}`"
-            )
+            namespace = signature.operator.namespace
+            self._process.journal.blind_spot(f"waits inside the native operators of `torch.ops.{namespace}`")
 
-    def _note_result(self, launch: Launch, result: Any) -> None:
+    def _add_results(self, launch: Launch, touched: Touched, result: Any) -> None:
         if type(result) is Tensor:
-            if result.is_cuda and (access := access_to(result, WRITE)):
-                memory = self._process.memory
-                block = memory.blocks.get(access[0]) or self._process.block_of(result)
-                if not block.uses or block.allocated is launch.stack:  # Otherwise it is a view after all.
+            if result.is_cuda and result.layout is torch.strided and (start := result.data_ptr()):
+                block = self._process.memory.blocks.get(start) or self._process.block_of(result)
+                if not block.uses:  # Otherwise it is a view after all.
                     block.allocated = launch.stack
-                    memory.touch(launch, block, access)
+                    touched.append((result, WRITE))
         elif isinstance(result, (list, tuple)):
             for item in result:
-                self._note_result(launch, item)
+                self._add_results(launch, touched, item)
 
     def _note_special(
         self, signature: Signature, launch: Launch, touched: Touched, given: dict[str, Any], result: Any
@@ -189,10 +181,10 @@ def _operands(signature: Signature, args: tuple[Any, ...], kwargs: dict[str, Any
     touched, count = [], len(args)
     for position, name, mode in signature.tensors:
         value = args[position] if position < count else kwargs.get(name)
-        if isinstance(value, Tensor):
+        if type(value) is list:
+            touched += [(item, mode) for item in value if item is not None]
+        elif isinstance(value, Tensor):
             touched.append((value, mode))
-        elif isinstance(value, (list, tuple)):
-            touched += [(item, mode) for item in value if isinstance(item, Tensor)]
     # A copy between two devices runs on the source's.
     for tensor, _ in reversed(touched) if signature.name == "copy_" else touched:
         if tensor.is_cuda:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -20,6 +21,8 @@ from ..model.switches import Switches
 from .patching import Patcher
 
 C: Any = torch._C
+Touched = list[tuple[torch.Tensor, int]]
+"""Tensors, each with READ or the like."""
 
 
 class ThreadState(threading.local):
@@ -49,13 +52,14 @@ class Process:
         self.has_launched = False
 
     def here(self) -> Stack:
-        stack = stacks.capture(2)
+        stack = stacks.capture(sys._getframe(1))
         return stack if self.thread.is_python else stack + self.backward_caller
 
     def current_stream(self, device: int | None = None) -> Stream:
         if device is None:
             device = C._cuda_getDevice()
-        return self.timeline.stream(device, C._cuda_getCurrentRawStream(device))
+        handle = C._cuda_getCurrentRawStream(device)
+        return self.timeline.streams.get(handle or ~device) or self.timeline.stream(device, handle)
 
     def stream_of(self, stream: Any) -> Stream:
         """For a `torch.Stream` or a `torch.cuda.Stream`."""
@@ -67,7 +71,10 @@ class Process:
         if not self.has_launched:
             self.has_launched = True
             self.journal.write("cuda")
-        stack, switches = self.here(), self.thread.switches
+        thread = self.thread
+        stack, switches = stacks.capture(sys._getframe(1).f_back), thread.switches
+        if not thread.is_python:
+            stack += self.backward_caller
         if switches.in_generator:
             switches.check_suspension(stack)
         return Launch(stream, stack, operation, switches.latest, source)
@@ -76,6 +83,22 @@ class Process:
         """An access to a tensor on the device."""
         if access := access_to(tensor, mode, part):
             self.memory.touch(launch, self.memory.blocks.get(access[0]) or self.block_of(tensor), access)
+
+    def touch_all(self, launch: Launch, touched: Touched) -> None:
+        """An operator's accesses, to tensors anywhere. Most are whole blocks, and that case is spelt out for speed."""
+        blocks, touch = self.memory.blocks, self.memory.touch
+        for tensor, mode in touched:
+            try:
+                start = tensor.data_ptr()
+                is_whole = start in blocks and tensor.is_contiguous()
+            except RuntimeError:
+                continue
+            if is_whole:
+                touch(launch, blocks[start], (start, start + tensor.nbytes, mode, None, None))
+            elif tensor.is_cuda:
+                self.touch(launch, tensor, mode)
+            elif self.pinned.by_start:
+                self.touch_on_host(access_to(tensor, mode))
 
     def block_of(self, tensor: torch.Tensor) -> Block:
         address = tensor.data_ptr()

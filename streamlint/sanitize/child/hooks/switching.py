@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from typing import Any
 
 import torch
@@ -82,7 +83,7 @@ class _Reminder:
         self._stack = stack
 
     def __del__(self) -> None:
-        if self.process:
+        if self.process and not sys.is_finalizing():
             self.process.journal.fault(Fault("STL105", End(self._stack), needs_prediction=True))
 
 

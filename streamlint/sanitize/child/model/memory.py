@@ -24,13 +24,7 @@ MOST_PARTS = 32
 class Block:
     """One allocation, from when it is handed out until it is freed."""
 
-    allocated: Stack | None = None
-    recorded: tuple[tuple[Stream, Stack], ...] = ()
-    """The calls of `record_stream`."""
-    graphs: tuple[Graph, ...] = ()
-    """The graphs that have its address."""
-    output_of: Graph | None = None
-    parts = 0
+    __slots__ = ("owner", "born", "uses", "allocated", "recorded", "graphs", "output_of", "parts")
 
     def __init__(self, owner: Stream | None) -> None:
         self.owner = owner
@@ -38,6 +32,13 @@ class Block:
         self.born = owner.tick if owner else 0
         self.uses: dict[Stream, dict[Access, Launch]] = {}
         """For each stream, the latest launch of each access, oldest first."""
+        self.allocated: Stack | None = None
+        self.recorded: tuple[tuple[Stream, Stack], ...] = ()
+        """The calls of `record_stream`."""
+        self.graphs: tuple[Graph, ...] = ()
+        """The graphs that have its address."""
+        self.output_of: Graph | None = None
+        self.parts = 0
 
     def uses_after(self, stream: Stream, tick: int) -> list[Use]:
         """Latest first."""
@@ -66,12 +67,13 @@ class Memory:
 
     def touch(self, launch: Launch, block: Block, access: Access) -> None:
         stream, uses = launch.stream, block.uses
-        mine = uses.get(stream)
-        if mine is None:
-            mine = uses[stream] = {}
-        elif mine.pop(access, None) is None and (len(mine) >= MOST_USES or access[4]):
-            _forget_some(block, mine)
-        mine[access] = launch
+        if stream in uses:
+            mine = uses[stream]
+            if mine.pop(access, None) is None and (len(mine) >= MOST_USES or access[4]):
+                _forget_some(block, mine)
+            mine[access] = launch
+        else:
+            uses[stream] = {access: launch}
         if len(uses) > 1:
             self.check(launch, block, access)
         owner = block.owner

@@ -49,7 +49,7 @@ def layout(shape: Sequence[int], strides: Sequence[int], item_size: int) -> tupl
 
 def overlap(one: Access, other: Access) -> bool | None:
     """None if that cannot be told."""
-    if one[1] <= other[0] or other[1] <= one[0]:
+    if max(one[0], other[0]) >= min(one[1], other[1]):
         return False
     search = _Search()
     try:
