@@ -28,11 +28,12 @@ class Bug(NamedTuple):
 
 COPY, GROUPS = "megatron/core/resharding/copy_services", "diffusers/hooks/group_offloading.py"
 ACTIVATIONS = "trl/models/activation_offloading.py"
+HYBRID = "megatron/core/optimizer/cpu_offloading/hybrid_optimizer.py"
 BUGS = [
     Bug("timm_loader", "timm", "1.0.16", "1.0.32", "timm/data/loader.py", "137-145,155-158"),
     Bug("timm_naflex", "timm", "1.0.16", "1.0.32", "timm/data/naflex_loader.py", "104-149,159-162"),
     Bug("torchao_offload", "torchao", "0.8.0", "0.9.0", "torchao/prototype/low_bit_optim/cpu_offload.py", "107-111"),
-    Bug("megatron_optimizer", "megatron-core", "0.15.0", "0.16.0", "megatron/core/optimizer/cpu_offloading/hybrid_optimizer.py", "121-125"),
+    Bug("megatron_optimizer", "megatron-core", "0.15.0", "0.16.0", HYBRID, "121-125"),
     Bug("megatron_nccl_copy", "megatron-core", "0.16.0", "0.21.0", f"{COPY}/nccl_copy_service.py", "108-110"),
     Bug("megatron_gloo_copy", "megatron-core", "0.18.0", "0.21.0", f"{COPY}/gloo_copy_service.py", "73-80"),
     Bug("diffusers_prefetch", "diffusers", "0.34.0", "0.36.0", GROUPS, "174-193,289-297"),

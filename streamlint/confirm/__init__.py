@@ -73,6 +73,8 @@ def _confirm(diagnostic: Diagnostic, options: ConfirmOptions, worker: Worker, sa
     detail = outcome["detail"]
     if outcome["verdict"] == "not-reproduced":
         detail += " That does not show that the code is safe."
+    if outcome["verdict"] == "could-not-run" and not outcome.get("holds_for_all"):
+        detail += " `--sanitize COMMAND` checks the code as your own tests or script run it."
     if outcome.get("script") and options.repro_dir is not None:
         detail += " " + _save(outcome["script"], diagnostic, Path(options.repro_dir), saved)
     return Confirmation(outcome["verdict"], " ".join(detail.split()))

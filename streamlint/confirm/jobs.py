@@ -11,6 +11,7 @@ from streamlint.source.notebook import Notebook, read_notebook
 from streamlint.source.text import SourceError
 
 OLD_TORCH_ONLY = {"STL401": "1.1 and older", "STL402": "1.2 and older"}
+NEED_BOTH_ENDS = ("race", "graph-input", "graph-output")
 
 
 class NoExperiment(Exception):
@@ -23,14 +24,15 @@ def describe(diagnostic: Diagnostic) -> dict[str, Any]:
         raise NoExperiment("C++ and CUDA sources would have to be built; only Python findings are run.")
     if code in OLD_TORCH_ONLY:
         raise NoExperiment(f"The fault is in torch {OLD_TORCH_ONLY[code]}, and experiments need torch 2.1 or later.")
-    if evidence is None or (evidence.kind == "race" and evidence.second is None):
+    if evidence is None or (evidence.kind in NEED_BOTH_ENDS and evidence.second is None):
         raise NoExperiment("The finding names no pair of accesses that could be tested.")
     locator = _Locator(diagnostic.path)
     first, second = evidence.first, evidence.second
     return {
         "code": code,
         "message": diagnostic.message,
-        "kind": evidence.kind,
+        # A refused capture shows in one plain run, as a stream that is left switched does.
+        "kind": "stream-state" if evidence.kind == "graph-capture" else evidence.kind,
         "entry": evidence.entry,
         "flagged": locator.locate(diagnostic.path, diagnostic.span),
         "first": [*locator.locate(first.path, first.span), first.on_host],

@@ -61,6 +61,7 @@ def sanitize(
         verdicts.count_hand_offs(hand_offs, observations, run),
         [
             *(f"not followed: {text}" for text in sorted(run.blind_spots)),
+            *(f"not followed: a call that raised an internal error, {error}" for error in sorted(run.errors)),
             *(describe_unsure(observation) for observation in new.values() if observation.unsure),
         ],
         run.failure(),

@@ -87,6 +87,8 @@ def confirmation_for(observation: Observation) -> Confirmation:
     first, second = observation.first, observation.second
     if second and observation.family == "race":
         detail = f"Nothing ordered {_action(second)} after {_action(first)}"
+    elif second and observation.variant == "spared":
+        detail = f"Nothing ordered {_action(second)} after {_action(first)}, though it got other memory this time"
     elif second and observation.family == "reuse":
         detail = f"The memory was handed out again, and nothing ordered {_action(second)} after {_action(first)}"
     elif observation.family == "state":
@@ -98,8 +100,9 @@ def confirmation_for(observation: Observation) -> Confirmation:
 
 
 def why_unsure(observation: Observation) -> str:
-    if handle := observation.context.get("handle"):
-        return f"native code may order them with the raw handle taken at {_position(handle)}"
+    if observation.unsure == "native":
+        place = observation.context.get("native")
+        return "native code may order them" + (f" (see {_position(place)})" if place else "")
     return "it is not known which elements each touches"
 
 

@@ -30,6 +30,8 @@ class Run:
     lines: set[tuple[str, int]] = field(default_factory=set)
     faults: list[dict[str, Any]] = field(default_factory=list)
     blind_spots: set[str] = field(default_factory=set)
+    errors: set[str] = field(default_factory=set)
+    """The sanitizer's own. Each cost it the sight of one call."""
     complaints: list[str] = field(default_factory=list)
 
     def failure(self) -> str:
@@ -61,19 +63,20 @@ class Run:
         elif kind == "unusable":
             self.complaints.append(f"the command could not be watched: {record['text']}")
         elif kind == "error":
-            self.complaints.append(f"internal error while watching the command: {record['error']}")
+            self.errors.add(record["error"])
             if os.environ.get("STREAMLINT_TRACEBACK"):
                 os.write(STANDARD_ERROR, record["traceback"].encode(errors="replace"))
         else:
             self.stages.add(kind)
 
 
-def run(command: str, lines: dict[str, list[int]]) -> Run:
+def run(command: str, lines: dict[str, list[list[int]]]) -> Run:
     """`lines` are those, by real path, of which the caller wants to know whether they ran."""
     result = Run()
     with tempfile.TemporaryDirectory(prefix="streamlint-sanitize-", ignore_cleanup_errors=True) as folder:
         Path(folder, "lines.json").write_text(json.dumps(lines), encoding="utf-8")
         environment = attach.environment("sanitize.child.startup", folder)
+        environment.pop("PYTEST_CURRENT_TEST", None)  # That of a test that runs streamlint.
         # In a session of its own, the command gets each signal once, from here, and all of it can be ended.
         process = subprocess.Popen(command, shell=True, env=environment, stdout=STANDARD_ERROR, start_new_session=True)
         try:

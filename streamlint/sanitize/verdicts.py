@@ -30,10 +30,10 @@ class HandOffs(NamedTuple):
     unjudged: int
 
 
-def lines_to_watch(predictions: Iterable[Prediction]) -> dict[str, list[int]]:
-    lines: dict[str, list[int]] = {}
-    for path, line in sorted({line for each in predictions for end in each.ends for line in end.lines}):
-        lines.setdefault(path, []).append(line)
+def lines_to_watch(predictions: Iterable[Prediction]) -> dict[str, list[list[int]]]:
+    lines: dict[str, list[list[int]]] = {}
+    for statement in {end.lines for prediction in predictions for end in prediction.ends}:
+        lines.setdefault(min(statement)[0], []).append([line for _, line in statement])
     return lines
 
 
@@ -58,8 +58,8 @@ def judge(
         return Confirmation("could-not-run", f"The command never reached {missed}."), []
     if "cuda" not in run.stages:
         return Confirmation("could-not-run", "The command did no CUDA work."), []
-    if code == "STL403" and run.blind_spots:
-        return Confirmation("could-not-run", f"The lines ran, but {min(run.blind_spots)} are not followed."), []
+    if code == "STL403":
+        return Confirmation("could-not-run", "The lines ran, but not all of another library's launches are seen."), []
     held = HELD.get(prediction.family, "The lines ran, and the fault did not happen.")
     return Confirmation("not-reproduced", f"{held} Other inputs or callers may differ."), []
 

@@ -42,6 +42,7 @@ def site(path, text):
 
 def finding(path, code, entry, first, second=None):
     kind = {"1": "stream-state", "3": "reuse"}.get(code[3], "race" if second else "stream-state")
+    kind = {"STL601": "graph-input", "STL602": "graph-output", "STL603": "graph-capture"}.get(code, kind)
     evidence = Evidence(kind, entry, site(path, first), second and site(path, second))
     return Diagnostic(code, "a message", str(path), (evidence.second or evidence.first).span, evidence=evidence)
 

@@ -67,6 +67,24 @@ def package(folder):
     )
 
 
+def self_assembling_package(folder, set_up):
+    """Its names exist only once the package's own `__init__` has run."""
+    write(folder / "__init__.py", f"from . import settings\n{set_up}")
+    write(folder / "settings.py", "def load():\n    globals().update(WIDTH=4)")
+    source = RACE.format(before="pass", factor="settings.WIDTH") + "from . import settings\n"
+    return finding(
+        write(folder / "work.py", source), "STL201", "main", 'torch.full((4,), value, device="cuda")', "x + 1"
+    )
+
+
+def lazy_package(folder):
+    write(folder / "__init__.py", "import not_installed\ndef __getattr__(name):\n    return {'WIDTH': 4}[name]")
+    source = RACE.format(before="pass", factor="WIDTH") + "from . import WIDTH\n"
+    return finding(
+        write(folder / "work.py", source), "STL201", "main", 'torch.full((4,), value, device="cuda")', "x + 1"
+    )
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("failures")
@@ -119,6 +137,9 @@ def verdicts(folder):
         "one_gpu": context(folder / "one_gpu.py", ["source"]),
         "notebook": notebook(folder / "cells.ipynb"),
         "package": package(folder / "project"),
+        "real_import": self_assembling_package(folder / "assembled", "settings.load()"),
+        "no_import": self_assembling_package(folder / "broken", "import not_installed"),
+        "lazy_name": lazy_package(folder / "lazy"),
     }
     with environment("simulated"):
         return confirm(findings, timeout=8, repro_dir=str(folder / "saved"))
@@ -134,11 +155,17 @@ def verdicts(folder):
         ("no_module", "No module named 'not_installed' at no_module.py:4"),
         ("no_inputs", "No inputs could be made for `check`"),
         ("one_gpu", "needs two GPUs"),
+        ("no_import", "Importing `broken.work` for real raised ModuleNotFoundError: No module named 'not_installed'"),
     ],
 )
 def test_could_not_run_gives_the_reason(verdicts, name, reason):
     assert verdicts[name].verdict == "could-not-run"
-    assert reason in verdicts[name].detail
+    assert reason in verdicts[name].detail and "--sanitize" in verdicts[name].detail
+
+
+@pytest.mark.parametrize("name", ["real_import", "lazy_name"])
+def test_names_that_no_statement_binds_are_found(verdicts, name):
+    assert "expected [5, 5, 5, ...]" in verdicts[name].detail
 
 
 def test_a_cuda_error_that_only_the_stall_causes_is_evidence(verdicts):

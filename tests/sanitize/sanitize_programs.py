@@ -68,6 +68,13 @@ ANYWHERE = {
         x.sum().item()  # fix
         assert type(numpy.array(rows)) is numpy.ndarray
     """),
+    "download_converted_by_numpy": ("STL204", ".to(", "concatenate", """
+        import numpy
+        arriving = x.to("cpu", non_blocking=True)
+        view = numpy.asarray(arriving)
+        main.synchronize()  # fix
+        numpy.concatenate([arriving])
+    """),
     "upload_overwritten_by_numpy": ("STL205", "copy_", "] = 3", """
         array = host.numpy()
         x[:4].copy_(host[:4], non_blocking=True)
@@ -145,12 +152,12 @@ ANYWHERE = {
         main.wait_stream(side)  # fix
         x + 1
     """),
-    "view_that_copies_under_inference_mode": ("STL202", "contiguous", "y + 1", """
+    "view_that_copies_under_inference_mode": ("STL202", "contiguous", "divide", """
         with torch.inference_mode():
             with side:
                 y = x.t().contiguous()  # bug
                 y = x.contiguous()  # fix
-            y + 1
+            torch.divide(y, 3)
     """),
     "restores_none": ("STL102", "set_stream(side)", "set_stream(before)", """
         before = torch.cuda.set_stream(side)  # bug

@@ -34,7 +34,7 @@ def observed(tmp_path_factory):
         error = folder / f"{stem}.error"
         assert not error.exists(), error.read_text()
         assert not result.failure
-        assert not [text for text in result.unseen if stem in text]
+        assert not [text for text in result.unseen if stem in text or "internal error" in text]
         return [finding for finding in result.discovered if Path(finding.path).stem == stem]
 
     return findings_in

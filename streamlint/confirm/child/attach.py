@@ -36,12 +36,14 @@ def _attach(folder: Path) -> None:
     programs.seed()
     first = Place(job, job.first)
     watcher: Any
-    if job.kind == "stream-state":
+    if job.is_about_replays:
+        watcher = cutout.replay_watch(job)
+    elif job.kind == "stream-state":
         watcher = state.StateWatch(job, first, Place(job, job.flagged))
     else:
         watcher = cutout.schedule_for(job, first, job.second and Place(job, job.second), setting, cold=True)
     session = contextlib.ExitStack()
-    session.enter_context(watcher.around() if job.kind == "stream-state" else watcher.installed())
+    session.enter_context(watcher.around() if job.needs_no_stall else watcher.installed())
     for frame in stack(sys._getframe(1)) if watcher.traces else ():
         if real_path(frame.f_code.co_filename) in (job.path, first.path):  # A script is already running.
             frame.f_trace = watcher.trace(frame)
@@ -53,7 +55,7 @@ def _attach(folder: Path) -> None:
             session.close()
             if lacking := cutout.missing_hardware(job.code):
                 result = CannotRun(lacking.detail)
-            elif job.kind == "stream-state":
+            elif job.needs_no_stall:
                 result = Trial(reached={"first"} if watcher.reached else set(), fault=watcher.fault)
             else:
                 if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]

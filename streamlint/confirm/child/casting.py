@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .drivers import Driver, Writer, own_driver
-from .job import Job, unjoined_capture
+from .job import Job, rejected_capture
 from .places import FUNCTIONS, Place, extent
 from .programs import DRIVER, Lines, Program, Stage, is_missing_api
 from .search import Attempt, Progress, Search
@@ -68,9 +68,7 @@ class Casting:
             yield iter([Program("the script", script=script)])
         for name in dict.fromkeys([*entry, *drivers[:3], *around]):
             if can_do_without and self._has_side_effects(self._outline.providing([name]), around[-1]):
-                self.left_out = (
-                    f" `{name}` touches files or the network, so it was not run; --confirm-with would run it."
-                )
+                self.left_out = f" `{name}` touches files or the network, so it was not run; --confirm-with would."
                 continue
             # A helper that switches streams may be meant to, and leave the switch back to its caller.
             if job.kind != "stream-state" or name in (*entry, *drivers) or _is_self_contained(definitions[name], job):
@@ -131,7 +129,7 @@ class Casting:
         ends = sum(end.is_parameter or _count(lines, end.path, end.start[0], end.end[0]) > 0 for end in self._ends)
         near = sum(_lines_run(lines, end) for end in self._ends)
         finished = ending.error is None
-        if ends == len(self._ends) and (fault := unjoined_capture(self._job.code, ending.error)):
+        if ends == len(self._ends) and (fault := rejected_capture(self._job, ending.error)):
             raise CaptureRejected(fault, Program("it on made-up inputs", driver=driver.source, made_up=True))
         rounds = min(lines[self._ends[0].path, self._ends[0].start[0]], 16).bit_length()
         progress = Progress(

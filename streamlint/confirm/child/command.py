@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import attach
-from .job import CannotRun, Job, Outcome, unjoined_capture
+from .job import REFUSALS, CannotRun, Job, Outcome, rejected_capture
 from .processes import Launcher
 from .race import Experiment, Setting, Trial, survey
 
@@ -31,12 +31,12 @@ def confirm(job: Job, request: dict[str, object], launcher: Launcher) -> Outcome
     serial, warm = survey(job, run, real_caller=True)
     if len(warm.reached) < 1 + (job.kind == "race"):
         raise NotReached(f"The command never reached the flagged lines{warm.complaint}.")
-    if job.kind == "stream-state":
+    if job.needs_no_stall:
         if warm.fault and run(serial).fault:
             return Outcome(
                 "confirmed", f"{warm.fault[0].upper()}{warm.fault[1:]}, in two runs out of two. Ran the command."
             )
-        return Outcome("not-reproduced", "The command left the current streams as they should be.")
+        return Outcome("not-reproduced", f"{job.all_clear} Ran the command.")
     experiment = Experiment(job, run, serial, warm, cold=True)
     if proof := experiment.prove(math.inf):
         return Outcome("confirmed", f"{experiment.describe(proof)} Ran the command.")
@@ -64,8 +64,8 @@ def _run_once(job: Job, orders: dict[str, Any], directory: str) -> Trial:
     trial = max(trials, key=lambda trial: (bool(trial.met), len(trial.reached)), default=Trial())
     output, errors = ((folder / name).read_bytes().decode(errors="replace") for name in ("out", "err"))
     trial.add_ending(output, f"with status {status}" * bool(status))
-    if job.code == "STL208":
-        trial.fault = unjoined_capture(job.code, errors + output)
+    if job.code in REFUSALS:
+        trial.fault = rejected_capture(job, errors + output)
     if status:
         last_line = "".join((errors.strip() or output.strip()).splitlines()[-1:])
         trial.complaint = f", and exited with status {status}: {last_line[:160].rstrip('.')}"

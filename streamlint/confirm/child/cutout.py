@@ -12,11 +12,12 @@ from dataclasses import replace
 import torch
 
 from .casting import CaptureRejected, Casting
-from .job import CannotRun, Job, Outcome, one_line, unjoined_capture
+from .job import REFUSALS, CannotRun, Job, Outcome, one_line, rejected_capture
 from .places import Place
 from .programs import GpuFault, Lines, Program, Stage
 from .race import Experiment, Proof, Setting, Trial, Unrepeatable, survey
 from .race_schedule import RaceSchedule
+from .replays import InputWatch, OutputWatch, ReplayWatch
 from .repro import Drafter
 from .reuse_schedule import ReuseSchedule
 from .scheduling import Schedule
@@ -74,10 +75,12 @@ class _Session:
             self._readings = [(self._first, second) for second in self._second.readings()]
         else:
             self._readings = [(first, None) for first in self._first.readings()]
-        self._casting = Casting(job, self._stage, [self._first, *filter(None, [self._second])])
+        later = Place(job, job.second) if job.second and job.is_about_replays else self._second
+        self._casting = Casting(job, self._stage, [self._first, *filter(None, [later])])
 
     def conclude(self) -> Outcome:
         test = self._test_state if self._job.kind == "stream-state" else self._test_race
+        test = self._test_replays if self._job.is_about_replays else test
         for group in self._casting.groups():
             tested = self._in_order = 0
             for program in self._with_callers(group):
@@ -215,13 +218,13 @@ class _Session:
         job, flagged = self._job, Place(self._job, self._job.flagged)
         normal = StateWatch(job, self._first, flagged)
         ending = self._stage.run(program, normal.around())
-        if normal.reached and (fault := unjoined_capture(job.code, ending.error)):
+        if normal.reached and (fault := rejected_capture(job, ending.error)):
             return self.rejected(fault, program)
         if not normal.reached or (ending.error and (program.made_up or not normal.fault)):
             self._casting.complain(f"Could not use {program.about}", ending.error)
             return None
-        if job.code == "STL208":
-            return Outcome("not-reproduced", f"CUDA rejected no capture. Ran {program.about}.")
+        if job.code in REFUSALS:
+            return Outcome("not-reproduced", f"{job.all_clear} Ran {program.about}.")
         for spare in (None, normal.unbalanced) if job.code not in ("STL105", "STL106") else (None,):
             watches = [StateWatch(job, self._first, flagged, spare) for _ in range(2)]
             for watch in watches:
@@ -231,7 +234,24 @@ class _Session:
                 drafts = Drafter(self._stage, program).for_state(flagged, watches[0].failed_at) if job.repro else ()
                 detail = f"{fault[0].upper()}{fault[1:]}, in two runs out of two. Ran {program.about}."
                 return Outcome("confirmed", detail, drafts=tuple(drafts))
-        return Outcome("not-reproduced", f"The current streams were as they should be afterwards. Ran {program.about}.")
+        return Outcome("not-reproduced", f"{job.all_clear} Ran {program.about}.")
+
+    def _test_replays(self, program: Program) -> Outcome | None:
+        watches = [replay_watch(self._job) for _ in range(2)]
+        for watch in watches:
+            ending = self._stage.run(program, watch.around())
+            if not watch.fault and (ending.error or not watch.reached):
+                self._casting.complain(f"Could not use {program.about}", ending.error)
+                return None
+            if not watch.fault:
+                return Outcome("not-reproduced", f"{self._job.all_clear} Ran {program.about}.")
+        fault = watches[0].fault
+        return Outcome("confirmed", f"{fault[0].upper()}{fault[1:]}, in two runs out of two. Ran {program.about}.")
+
+
+def replay_watch(job: Job) -> ReplayWatch:
+    assert job.second
+    return (InputWatch if job.kind == "graph-input" else OutputWatch)(Place(job, job.first), Place(job, job.second))
 
 
 def schedule_for(job: Job, first: Place, second: Place | None, setting: Setting, cold: bool) -> Schedule:

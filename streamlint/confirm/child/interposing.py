@@ -90,6 +90,10 @@ class Interposer:
     def perform(self, operation: Operation) -> Any:
         return operation()
 
+    def capture(self, operation: Operation) -> Any:
+        """In place of `perform`, while a graph captures the operation."""
+        return operation()
+
     def trace(self, frame: FrameType) -> Tracer | None:
         return None
 
@@ -141,7 +145,5 @@ class _Mode(TorchDispatchMode):
         on_gpu = any(tensor.is_cuda for tensor in inputs) or any(
             isinstance(argument, torch.device) and argument.type == "cuda" for argument in arguments
         )
-        if on_gpu and capturing():
-            return func(*args, **kwargs)
-        frames = list(stack(sys._getframe(1)))
-        return self._interposer.perform(Operation(func, args, kwargs, name, inputs, on_gpu, frames))
+        operation = Operation(func, args, kwargs, name, inputs, on_gpu, list(stack(sys._getframe(1))))
+        return self._interposer.capture(operation) if on_gpu and capturing() else self._interposer.perform(operation)

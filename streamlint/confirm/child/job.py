@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import tokenize
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+REFUSALS = {"STL208": "unjoined", "STL603": "stream is capturing|during CUDA graph capture|error during capture"}
+"""What CUDA or torch says when a capture has one of these faults."""
 
 
 class Location(NamedTuple):
@@ -45,6 +50,8 @@ class Job:
     repro: bool
     faulty_drivers: tuple[str, ...] = ()
     """Made-up callers that faulted the GPU in an earlier process."""
+    imports_for_real: bool = False
+    """The second try at a file of a package, after loading it piecemeal has led nowhere."""
 
     @classmethod
     def parse(cls, fields: dict[str, Any]) -> Job:
@@ -54,6 +61,26 @@ class Job:
     @property
     def path(self) -> str:
         return self.flagged.path
+
+    @property
+    def is_about_replays(self) -> bool:
+        return self.kind in ("graph-input", "graph-output")
+
+    @property
+    def needs_no_stall(self) -> bool:
+        """One watched run shows the fault."""
+        return self.kind == "stream-state" or self.is_about_replays
+
+    @property
+    def all_clear(self) -> str:
+        """What such a run has shown if the fault did not."""
+        if self.is_about_replays:
+            return "Each replay gave what the program expected of it."
+        return (
+            "CUDA rejected no capture."
+            if self.code in REFUSALS
+            else "The current streams were as they should be afterwards."
+        )
 
     @property
     def title(self) -> str:
@@ -83,10 +110,22 @@ class CannotRun(Exception):
     """Ends an experiment with `could-not-run`; the message is the reason."""
 
 
-def unjoined_capture(code: str, said: object) -> str:
-    """For STL208 the evidence is CUDA's own refusal to end the capture."""
-    lines = [line.strip() for line in str(said).splitlines() if "unjoined" in line.lower()]
-    return f"CUDA rejected the capture with {lines[0][:160]!r}" if lines and code == "STL208" else ""
+class NotImportable(CannotRun):
+    """The flagged file's package does not import as a whole."""
+
+
+def rejected_capture(job: Job, said: BaseException | str | None) -> str:
+    """For STL208 and STL603 the evidence is the refusal itself. `said` is an error, or a command's output."""
+    if job.code not in REFUSALS or not said:
+        return ""
+    text = said if isinstance(said, str) else "".join(traceback.format_exception(said))
+    lines = "|".join(map(str, range(job.first.line, job.first.end_line + 1)))
+    if job.code == "STL603" and not re.search(
+        rf'{re.escape(os.path.basename(job.first.path))}(", line |:)({lines})\b', text
+    ):
+        return ""
+    refusal = re.search(rf"Error: .*({REFUSALS[job.code]}).*", text, re.IGNORECASE)
+    return f"CUDA rejected the capture with {refusal[0].removeprefix('Error: ')[:160]!r}" if refusal else ""
 
 
 def one_line(error: BaseException) -> str:

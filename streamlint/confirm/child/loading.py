@@ -1,4 +1,6 @@
-"""Imports the user's project piecemeal: a module runs only the statements behind the names taken from it."""
+"""Imports the user's project: piecemeal, where a module runs only the statements behind the names taken from it, or
+for real, where a package needs its own set-up.
+"""
 
 from __future__ import annotations
 import __future__
@@ -16,7 +18,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from .job import Job
+from .job import Job, NotImportable, one_line
 from .places import parse, real_path
 from .slicing import IMPORTS, Outline, Statement
 
@@ -37,13 +39,17 @@ class Piecemeal(ModuleType):
             source.provide([name])
         if name in vars(self):
             return vars(self)[name]
+        if source and source.outline.binds("__getattr__") and not name.startswith("__"):
+            source.provide(["__getattr__"])
+            return vars(self)["__getattr__"](name)
         raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
 
 
 class Source:
     """The state of one piecemeal module."""
 
-    def __init__(self, project: Project, module: ModuleType, path: str) -> None:
+    def __init__(self, project: Project, module: ModuleType, path: str, has_run: bool = False) -> None:
+        self._has_run = has_run
         self.project, self.namespace, self.path = project, vars(module), path
         self.outline = project.outline(path)
         self.ran: list[ast.stmt] = []
@@ -68,7 +74,8 @@ class Source:
     def _execute(self, node: ast.stmt) -> bool:
         code = _compiled(node, self.path, self._flags)
         try:
-            exec(code, self.namespace)
+            if not self._has_run:
+                exec(code, self.namespace)
         except Exception as error:
             if not isinstance(node, IMPORTS):
                 raise
@@ -103,11 +110,30 @@ class Project(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         self._folder = root / self._parts[0]
         self._roots = [folder for folder in (root, LINTED_FROM) if not INSTALLED & set(folder.parts)]
         sys.path[:] = [str(root), *sys.path, str(LINTED_FROM)]
+        self._imported: ModuleType | None = None
+        if job.imports_for_real:
+            self._import_for_real()
+            return
         sys.meta_path.insert(0, self)
         if self._parts[0] in sys.modules or self._parts[0] in sys.stdlib_module_names:
             self._parts[0] = "_flagged_" + self._parts[0]  # Such as a copy of torch's own sources.
             if len(self._parts) > 1:
                 self._make(self._parts[0], str(self._folder / "__init__.py"))
+
+    def _import_for_real(self) -> None:
+        """A module that is a script stays piecemeal, in its real package."""
+        job, name = self._job, ".".join(self._parts)
+        statements = self.outline(job.path).statements
+        lines = [end.line for end in (job.first, job.second, *job.callers) if end and end.path == job.path]
+        is_script = any(not s.is_declaration and any(map(s.holds, lines)) for s in statements)
+        is_script |= any(statement.trains and not statement.in_main_guard for statement in statements)
+        try:
+            module = importlib.import_module(name.rpartition(".")[0] if is_script else name)
+        except (Exception, SystemExit) as error:
+            raise NotImportable(f"Importing `{name}` for real raised {one_line(error)}.") from error
+        if not is_script and real_path(module.__file__ or "") != job.path:
+            raise NotImportable(f"Importing `{name}` for real finds another copy of it.")
+        self._imported = None if is_script else module
 
     def outline(self, path: str) -> Outline:
         if path not in self._outlines:
@@ -118,7 +144,10 @@ class Project(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return real_path(filename) in self._outlines
 
     def fresh_subject(self) -> Source:
-        """The flagged module, with none of its statements run yet."""
+        """The flagged module, with none of its statements run yet, unless it was imported for real."""
+        if self._imported:
+            self.subject = Source(self, self._imported, self._job.path, has_run=True)
+            return self.subject
         self.subject = self._make(".".join(self._parts), self._job.path)
         return self.subject
 

@@ -32,12 +32,12 @@ def _walk(value: Any, name: str, depth: int, visited: dict[int, object]) -> Iter
         return
     visited[id(value)] = value
     if type(value).__module__ == "numpy" and getattr(getattr(value, "dtype", None), "kind", "?") in "biuf":
-        yield name, _of_tensor(torch.tensor(value.copy()))
+        yield name, value_of(torch.tensor(value.copy()))
     elif type(value).__module__ == "cupy" and hasattr(value, "__cuda_array_interface__"):
         yield from _walk(value.get(), name, depth, visited)
     elif isinstance(value, torch.Tensor):
         if is_plain(value) and value.untyped_storage().size() and value.numel() and not value.is_quantized:
-            yield name, _of_tensor(value)
+            yield name, value_of(value)
             if value.is_leaf:
                 yield from _walk(value.grad, f"{name}.grad", depth + 1, visited)
     else:
@@ -66,7 +66,7 @@ def is_plain(tensor: torch.Tensor) -> bool:
     )
 
 
-def _of_tensor(tensor: torch.Tensor) -> Value:
+def value_of(tensor: torch.Tensor) -> Value:
     inexact = tensor.is_floating_point() or tensor.is_complex()
     tolerance = (2e-2 if tensor.element_size() <= 2 else 1e-4) * inexact
     flat = tensor.detach().cpu().reshape(-1)

@@ -25,7 +25,7 @@ from typing import Any
 import torch
 
 from . import kit
-from .job import CannotRun, Job, Outcome, one_line
+from .job import CannotRun, Job, Outcome, one_line, rejected_capture
 from .loading import Project
 from .places import Tracer, real_path
 from .processes import if_gpu_fault_kills
@@ -158,7 +158,8 @@ class Stage:
             traceback.clear_frames(error.__traceback__)
         try:
             for device in range(cuda.device_count()) if self.job.code == "STL103" else [None]:
-                cuda.synchronize(device)
+                if not rejected_capture(self.job, ending.error):  # The capture may still be open.
+                    cuda.synchronize(device)
         except RuntimeError as error:
             raise GpuFault(f"The GPU faulted while running {program.about}: {one_line(error)}.") from error
         for name, value in source.namespace.items():
@@ -196,11 +197,9 @@ class Stage:
     def explain(self, error: BaseException) -> str:
         if isinstance(error, TooSlow):
             return "it took more than its share of the time limit"
-        cause = (
-            self.project.failed_imports.get(getattr(error, "name", ""), error)
-            if isinstance(error, NameError)
-            else error
-        )
+        cause, failed = error, dict(self.project.failed_imports)
+        while isinstance(cause, NameError) and cause.name in failed:  # The name's import failed, maybe for another's.
+            cause = failed.pop(cause.name)
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if self.project.owns(frame.filename)]
         where = f" at {os.path.basename(frames[-1].filename)}:{frames[-1].lineno}" if frames else ""
         return f"it raised {one_line(cause)}{where}"

@@ -17,6 +17,7 @@ from types import ModuleType
 from typing import cast
 
 from . import kit
+from .job import REFUSALS
 from .loading import Piecemeal, Source
 from .places import DEFINITIONS, Place, extent, real_path
 from .programs import DRIVER, ONE_RANK, Lines, Program, Stage
@@ -106,8 +107,8 @@ if __name__ == "__main__":
     try:
         drive()
     except RuntimeError as error:
-        if "unjoined" in str(error).lower():
-            sys.exit(f"BUG: {error}")
+        if any(words in str(error).lower() for words in {refusals}):
+            sys.exit(f"BUG: {{error}}")
         raise
     print("CUDA rejected no capture.")
 """
@@ -199,7 +200,7 @@ class Drafter:
         )
 
     def for_capture(self) -> Iterator[str]:
-        yield self._assemble(self._parts(), CAPTURE)
+        yield self._assemble(self._parts(), CAPTURE.format(refusals=REFUSALS[self._job.code].lower().split("|")))
 
     def _own_lines(self, stacks: list[Stack]) -> set[tuple[str, int]]:
         """The innermost line of each stack that the script will contain."""

@@ -14,7 +14,7 @@ import time
 from dataclasses import replace
 
 from . import command
-from .job import CannotRun, Job, Outcome, one_line
+from .job import CannotRun, Job, NotImportable, Outcome, one_line
 from .processes import Launcher
 
 MOST_SEQUELS = 4
@@ -59,16 +59,17 @@ def _cut_out(job: Job, launcher: Launcher, after: str = "") -> Outcome:
     if complaint := _import_torch():
         outcome = Outcome("could-not-run", complaint, holds_for_all=True)
     else:
-        from . import cutout, repro
+        from . import repro
 
-        try:
-            deadline = time.monotonic() + job.timeout
-            outcome = launcher.run(functools.partial(cutout.confirm, job), job.timeout)
-            for _ in range(MOST_SEQUELS):
-                if outcome.sequel and deadline - time.monotonic() > job.timeout / 4:
-                    outcome = launcher.run(outcome.sequel, round(deadline - time.monotonic(), 1))
-        except CannotRun as reason:
-            outcome = Outcome("could-not-run", str(reason))
+        deadline = time.monotonic() + job.timeout
+        outcome = _experiment(job, launcher)
+        left = round(deadline - time.monotonic(), 1)
+        in_package = os.path.exists(os.path.join(os.path.dirname(job.path), "__init__.py"))
+        if outcome.verdict == "could-not-run" and in_package and not outcome.holds_for_all and left > job.timeout / 4:
+            try:
+                outcome = _experiment(replace(job, imports_for_real=True, timeout=left), launcher)
+            except NotImportable as reason:
+                outcome.detail += f" {reason}"
         deadline = time.monotonic() + job.timeout
         for draft in outcome.drafts:
             with contextlib.suppress(CannotRun):
@@ -78,6 +79,22 @@ def _cut_out(job: Job, launcher: Launcher, after: str = "") -> Outcome:
         if job.repro and outcome.verdict == "confirmed" and not outcome.script:
             outcome.detail += " No standalone script showed it, so none was saved."
     return replace(outcome, detail=after + outcome.detail, holds_for_all=outcome.holds_for_all and not job.command)
+
+
+def _experiment(job: Job, launcher: Launcher) -> Outcome:
+    from . import cutout
+
+    try:
+        deadline = time.monotonic() + job.timeout
+        outcome = launcher.run(functools.partial(cutout.confirm, job), job.timeout)
+        for _ in range(MOST_SEQUELS):
+            if outcome.sequel and deadline - time.monotonic() > job.timeout / 4:
+                outcome = launcher.run(outcome.sequel, round(deadline - time.monotonic(), 1))
+        return outcome
+    except NotImportable:
+        raise
+    except CannotRun as reason:
+        return Outcome("could-not-run", str(reason))
 
 
 @functools.cache

@@ -239,7 +239,8 @@ class Usage:
         if name in self._classes:
             fields = [f.target for f in self._classes[name].body if isinstance(f, ast.AnnAssign)]
             for field, value in [*zip(map(ast.unparse, fields), arguments, strict=False), *keywords.items()]:
-                self.instance(name).part(f".{field}").merge(value)
+                if field:  # `**mapping` names no field.
+                    self.instance(name).part(f".{field}").merge(value)
             callees = [pair for pair in self._functions.get("__init__", ()) if pair[0].startswith(f"{name}.")]
         elif name == "apply" and owner in self._classes:
             callees = [pair for pair in self._functions.get("forward", ()) if pair[0].startswith(f"{owner}.")]

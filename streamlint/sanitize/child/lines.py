@@ -18,9 +18,10 @@ real_path = functools.cache(os.path.realpath)
 
 
 class Lines:
-    def __init__(self, journal: Journal, wanted: dict[str, list[int]]) -> None:
+    def __init__(self, journal: Journal, wanted: dict[str, list[list[int]]]) -> None:
+        """`wanted` has, for each file, the lines of each flagged statement."""
         self._journal = journal
-        self._unreached = {path: set(lines) for path, lines in wanted.items()}
+        self._unreached = wanted
         self._traces = False
 
     def watch(self) -> None:
@@ -65,6 +66,9 @@ class Lines:
 
     def _reach(self, code: CodeType, line: int) -> None:
         path = real_path(code.co_filename)
-        if line in self._unreached[path]:
-            self._unreached[path].discard(line)
+        if any(line in statement for statement in self._unreached[path]):
+            self._unreached[path] = [statement for statement in self._unreached[path] if line not in statement]
             self._journal.write("line", path=path, line=line)
+            if self._traces and not any(self._unreached.values()):  # Tracing slows every call.
+                self._traces = False
+                sys.settrace(None)

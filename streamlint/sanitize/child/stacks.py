@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import importlib.util
 import itertools
 import os
 import sys
@@ -17,6 +15,7 @@ from .model.clocks import Stack
 Place = tuple[str, int, int | None, int, int | None, str]
 """The file, the line, the byte offset in it, the same for the end, and the function."""
 
+FOLLOWED = ("torch", "triton", "cupy", "cupy_backends")
 OURS = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
 
 
@@ -28,12 +27,14 @@ def capture(frame: FrameType | None) -> Stack:
     return stack
 
 
-@functools.cache
 def is_inside(package: str, filename: str) -> bool:
-    with contextlib.suppress(ValueError):
-        spec = importlib.util.find_spec(package) if package in sys.modules else None
-        return any(filename.startswith(folder + os.sep) for folder in (spec and spec.submodule_search_locations) or ())
-    return False
+    return any(filename.startswith(folder + os.sep) for folder in getattr(sys.modules.get(package), "__path__", ()))
+
+
+@functools.cache
+def is_followed(filename: str) -> bool:
+    """Whether the file belongs to a library whose use of CUDA the hooks report."""
+    return filename.startswith(OURS) or any(is_inside(package, filename) for package in FOLLOWED)
 
 
 def is_ours(code: CodeType) -> bool:

@@ -25,7 +25,8 @@ def start(folder: str) -> None:
             from .hooks.install import install
 
             install(journal, lines)
-        except Exception:
+        except Exception as error:
+            journal.write("unusable", text=f"attaching to torch raised {error!r}")
             journal.error()
 
     after_import("torch", attach)

@@ -28,6 +28,8 @@ class Allocator:
         try:
             if self._unchecked:
                 self._check_release()
+            if not self._process.has_used_cuda:
+                self._process.note_first_use()
             self._blocks[address] = Block(self._process.current_stream())
         except Exception:
             self._process.journal.error()

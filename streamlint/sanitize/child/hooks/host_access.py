@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import linecache
+import re
 from typing import TYPE_CHECKING, Any
 
 import torch
 
+from .. import stacks
 from ..model.regions import READ
-from .patching import Function
+from .patching import Function, hide_from_compiler
 from .process import Process, access_to, is_real
 from .transfers import pinned_buffer
 
 if TYPE_CHECKING:
     from .numpy_views import NumpyViews
+
+MAKES_VIEW = re.compile(r"\bas\w*array\(")
 
 
 class HostAccess:
@@ -25,11 +30,19 @@ class HostAccess:
         for name in ("tolist", "__reduce_ex__"):
             patch.before(torch.Tensor, name, self._read)
         patch.before(torch._tensor_str, "_str", self._print)
+        patch.before(torch.Tensor, "__array__", self._convert)
         patch.around(torch.Tensor, "numpy", self._export)
 
     def _read(self, tensor: torch.Tensor, *args: Any) -> None:
         if self._process.pinned.by_start and is_real(tensor) and not tensor.is_cuda:
             self._process.touch_on_host(access_to(tensor, READ))
+
+    def _convert(self, tensor: torch.Tensor, *args: Any, **kwargs: Any) -> None:
+        """NumPy asks for the data to compute with it, except in `asarray`, whose view may be read only later."""
+        if self._process.pinned.by_start and is_real(tensor) and not tensor.is_cuda:
+            callers = stacks.outside_torch(self._process.here())[:1]
+            text = "".join(linecache.getline(code.co_filename, stacks.line_of(code, at)) for code, at in callers)
+            self._process.touch_on_host(access_to(tensor, READ), is_certain=not MAKES_VIEW.search(text))
 
     def _print(self, tensor: torch.Tensor, **kwargs: Any) -> None:
         """Printing turns dispatch modes off."""
@@ -56,6 +69,7 @@ class HostAccess:
             from .numpy_views import NumpyViews
 
             self._numpy = NumpyViews(self._process)
+            hide_from_compiler()
         buffer.is_exported = True
         return self._numpy.follow(array, buffer)
 

@@ -61,9 +61,7 @@ def part_picked(process: Process, stream: Stream, name: str, given: dict[str, An
     keys = [key for key in ("index", "indices", "mask") if key in given]
     indices = given[keys[0]]
     listed = [index for index in (indices if isinstance(indices, (list, tuple)) else [indices]) if index is not None]
-    # Until there is a second stream, there is nothing to tell the picked rows from.
-    is_alone = len(process.timeline.streams) == 1
-    if is_alone or stream.graph or not tensor.dim() or any(index.numel() > MOST_INDICES for index in listed):
+    if stream.graph or not tensor.dim() or any(index.numel() > MOST_INDICES for index in listed):
         return SOMEWHERE
     return _Picked(process, INDEXED[name], keys[0], given, tensor)
 

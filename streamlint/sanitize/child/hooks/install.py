@@ -5,28 +5,26 @@ from __future__ import annotations
 import atexit
 import contextlib
 import importlib
-import inspect
 import os
 import sys
 from collections.abc import Iterator
-from types import CodeType
 from typing import Any
 
 import torch
 
 from ....attach.imports import after_import
 from ....attach.threads import in_new_threads
-from .. import stacks
 from ..journal import Journal
 from ..lines import Lines
 from .allocator import Allocator
 from .capture import Captures
 from .cupy_launches import CupyLaunches
+from .handles import Handles
 from .host_access import HostAccess
-from .native import Native
+from .libraries import Libraries
 from .operators import Operators
 from .ordering import Ordering
-from .patching import Function
+from .patching import Function, hide_from_compiler
 from .process import C, Process
 from .switching import Switching
 from .triton_launches import TritonLaunches
@@ -43,11 +41,11 @@ def install(journal: Journal, lines: Lines) -> None:
     operators, trace = Operators(process), importlib.import_module("torch.cuda._gpu_trace")
     Ordering(process).install(trace)
     Allocator(process).install(trace)
-    for hooks in (Captures, Switching, HostAccess, Native, TritonLaunches):
+    for hooks in (Captures, Switching, HostAccess, Handles, Libraries, TritonLaunches):
         hooks(process).install()
     after_import("cupy", process.patch.guarded(lambda cupy: CupyLaunches(process, cupy, set()).install()))
     _follow_backward(process)
-    _hide_from_compiler()
+    hide_from_compiler()
     if not hasattr(torch.utils._python_dispatch.TorchDispatchMode, "ignore_compile_internals"):
         after_import(
             "torch._inductor.compile_fx", lambda _: journal.blind_spot("compiled code, which this torch runs eagerly")
@@ -82,28 +80,3 @@ def _follow_backward(process: Process) -> None:
             process.backward_caller = outer
 
     process.patch.around(torch.autograd, "_engine_run_backward", run_backward)
-
-
-def _hide_from_compiler() -> None:
-    """Under `torch.compile`, Dynamo would take each hook for a function of the program's, and compile it."""
-    frames = C._dynamo.eval_frame
-    package = __name__.rpartition(".hooks.")[0]
-    members = [
-        value for name, module in list(sys.modules.items()) if name.startswith(package) for value in _members(module)
-    ]
-    pending = [value.__code__ for value in members if stacks.is_ours(value.__code__)]
-    while pending:
-        code = pending.pop()
-        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
-        if hasattr(frames, "set_code_exec_strategy"):
-            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2))
-        else:
-            frames.skip_code(code)
-
-
-def _members(owner: Any) -> Iterator[Any]:
-    for value in list(vars(owner).values()):
-        if isinstance(value, type):
-            yield from filter(inspect.isfunction, vars(value).values())
-        elif inspect.isfunction(value):
-            yield value

@@ -102,6 +102,8 @@ class Operators(TorchDispatchMode):
             self._add_results(launch, touched, result)
         self._process.touch_all(launch, touched)
         if signature.is_extension:
+            if self._process.native_operators_may_wait:
+                self._process.may_have_waited()
             namespace = signature.operator.namespace
             self._process.journal.blind_spot(f"waits inside the native operators of `torch.ops.{namespace}`")
 
@@ -170,6 +172,11 @@ class Operators(TorchDispatchMode):
         modes = C._TorchDispatchModeKey
         if not tensors or any(C._get_dispatch_mode(key) for key in (modes.FAKE, modes.PROXY, modes.FUNCTIONAL)):
             return signature.call(*args, **kwargs)
+        if signature.operator.namespace == "aten":
+            if any(tensor.is_nested or tensor.layout is not torch.strided for tensor in tensors):
+                return signature.call(*args, **kwargs)
+            with self.in_this_thread():  # Unlike `redispatch`, this takes a number for a tensor, as in `divide(x, 2)`.
+                return signature.operator._op_dk(C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         keys = functools.reduce(operator.or_, map(C._dispatch_keys, tensors))
         below = keys & C._dispatch_keyset_full_after(C.DispatchKey.BackendSelect)
         with self.in_this_thread():

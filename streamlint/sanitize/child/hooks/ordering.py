@@ -35,10 +35,6 @@ class Ordering:
         for kind in (cuda.Stream, torch.Stream):
             patch.after(kind, "query", self._queried_stream)
         patch.before(cuda.Event, "wait", self._wait_in_python)
-        patch.after(cuda.Stream, "__new__", lambda stream, *args, **kwargs: self._created(stream))
-
-    def _created(self, stream: Any) -> None:
-        self._timeline.stream(stream.device_index, stream.cuda_stream)
 
     def _stream(self, handle: int) -> Stream:
         # Torch makes a stream's device current before it reports.

@@ -5,9 +5,15 @@ from __future__ import annotations
 import ctypes
 import functools
 import gc
-from collections.abc import Callable
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType
 from typing import Any
 
+import torch
+
+from .. import stacks
 from ..journal import Journal
 
 Function = Callable[..., Any]
@@ -67,3 +73,28 @@ class Patcher:
             return result
 
         self.around(owner, name, wrapper)
+
+
+def hide_from_compiler() -> None:
+    """Under `torch.compile`, Dynamo would take each hook for a function of the program's, and compile it."""
+    frames: Any = torch._C._dynamo.eval_frame
+    package = __name__.rpartition(".hooks.")[0]
+    members = [
+        value for name, module in list(sys.modules.items()) if name.startswith(package) for value in _members(module)
+    ]
+    pending = [value.__code__ for value in members if stacks.is_ours(value.__code__)]
+    while pending:
+        code = pending.pop()
+        pending += [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+        if hasattr(frames, "set_code_exec_strategy"):
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(*[frames._FrameAction.SKIP] * 2))
+        else:
+            frames.skip_code(code)
+
+
+def _members(owner: Any) -> Iterator[Any]:
+    for value in list(vars(owner).values()):
+        if isinstance(value, type):
+            yield from filter(inspect.isfunction, vars(value).values())
+        elif inspect.isfunction(value):
+            yield value

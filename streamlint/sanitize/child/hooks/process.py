@@ -14,7 +14,7 @@ from .. import stacks
 from ..journal import Journal
 from ..lines import Lines
 from ..model.buffers import Buffer, Buffers, Uploads
-from ..model.clocks import HOST, Clock, Launch, Stack, Stream, Timeline, host_waits
+from ..model.clocks import HOST, Clock, Exposure, Launch, Stack, Stream, Timeline, host_waits
 from ..model.memory import Block, Memory
 from ..model.regions import Access, Part, layout
 from ..model.switches import Switches
@@ -49,11 +49,15 @@ class Process:
         self.before_next_operation: Callable[[], None] | None = None
         self.after_host_wait: Callable[[], None] | None = None
         self.on_exported_download: Callable[[Buffer], None] | None = None
-        self.has_launched = False
+        self.has_used_cuda = self.native_operators_may_wait = False
 
     def here(self) -> Stack:
         stack = stacks.capture(sys._getframe(1))
         return stack if self.thread.is_python else stack + self.backward_caller
+
+    def note_first_use(self) -> None:
+        self.has_used_cuda = True
+        self.journal.write("cuda")
 
     def current_stream(self, device: int | None = None) -> Stream:
         if device is None:
@@ -68,9 +72,8 @@ class Process:
         return self.timeline.stream(stream.device_index, cuda.Stream(**ids).cuda_stream)
 
     def launch(self, stream: Stream, operation: str, source: str = "") -> Launch:
-        if not self.has_launched:
-            self.has_launched = True
-            self.journal.write("cuda")
+        if not self.has_used_cuda:
+            self.note_first_use()
         thread = self.thread
         stack, switches = stacks.capture(sys._getframe(1).f_back), thread.switches
         if not thread.is_python:
@@ -109,12 +112,12 @@ class Process:
             block = self.foreign.adopt(start, storage.nbytes(), storage)
         return block
 
-    def touch_on_host(self, access: Access | None) -> None:
+    def touch_on_host(self, access: Access | None, is_certain: bool = True) -> None:
         if access and (buffer := self.pinned.find(access[0])):
             if access[2]:
                 self.uploads.pending.pop(buffer, None)
             if any(stream.finished < stream.tick for stream in list(buffer.uses)):
-                self.memory.check(Launch(HOST, self.here(), "host"), buffer, access)
+                self.memory.check(Launch(HOST, self.here(), "host"), buffer, access, is_certain)
 
     def host_waits(self, clock: Clock) -> None:
         if self.uploads.pending:
@@ -126,6 +129,13 @@ class Process:
     def host_waits_for_device(self, device: int | None) -> None:
         """None stands for every device."""
         self.host_waits(self.timeline.everything_on(device))
+
+    def may_have_waited(self) -> None:
+        """Native code has run that can wait for anything launched so far."""
+        stack = self.here()
+        for stream in list(self.timeline.streams.values()):
+            if stream.tick > max(stream.finished, stream.exposure.tick if stream.exposure else 0):
+                stream.exposure = Exposure(stack, stream.tick)
 
     @contextlib.contextmanager
     def muted(self) -> Iterator[None]:

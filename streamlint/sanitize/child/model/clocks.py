@@ -24,7 +24,7 @@ REMEMBERED_RELEASES = 64
 
 
 class Exposure(NamedTuple):
-    """Code that is not followed got a stream's raw handle, and may have waited for its launches up to `tick`."""
+    """Native code ran here, or got a stream's raw handle, and may have waited for its launches up to `tick`."""
 
     stack: Stack
     tick: float

@@ -29,7 +29,7 @@ class Fault:
     needs_prediction: bool = False
     """It bears out a finding of the analysis, but is no finding by itself."""
     unsure: str = ""
-    """Why it may be no fault: "handle" (see the context of that name) or "part"."""
+    """Why it may be no fault: "native" (see the context of that name) or "part"."""
 
 
 Report = Callable[[Fault], None]
@@ -53,7 +53,7 @@ def race(earlier: Launch, earlier_writes: bool, later: Launch, later_writes: boo
         exposure = None if earlier.stream.handle else later.stream.exposure
         exposure = exposure if exposure and exposure.tick == math.inf else None
     if exposure:
-        fault.unsure, fault.context["handle"] = "handle", exposure.stack
+        fault.unsure, fault.context["native"] = "native", exposure.stack
     return fault
 
 

@@ -57,6 +57,8 @@ class Release:
     block: Block
     stack: Stack
     uses: list[Use]
+    was_at_risk: bool = False
+    """The owner has since allocated, and could have been given the block."""
 
 
 class Memory:
@@ -84,13 +86,13 @@ class Memory:
         elif block.output_of:
             block.output_of.note_use_of_output(launch, block, access)
 
-    def check(self, launch: Launch, block: Block, access: Access) -> None:
+    def check(self, launch: Launch, block: Block, access: Access, is_certain: bool = True) -> None:
         """Compares an access with the earlier ones. For the host that is all: what is launched later follows it."""
         stream = launch.stream
         for other in list(block.uses):
             if other is stream or other.graph is not stream.graph or (known := stream.knows(other)) >= other.tick:
                 continue
-            is_latest = True
+            is_latest = is_certain
             for theirs, earlier in block.uses_after(other, known):
                 clashes = theirs[2] != access[2] or access[2] == WRITE
                 if clashes and (overlaps := overlap(theirs, access)) is not False:
@@ -133,7 +135,10 @@ class Memory:
             pending = [use for use in release.uses if not (use[1].precedes(stream) or use[1].precedes(owner))]
             hits = [use for use in pending if overlap(use[0], access)]
             for position, (theirs, earlier) in enumerate(hits):
-                self._report_reuse(release, earlier, theirs, launch, needs_prediction=position > 0)
+                self._report_reuse(release, earlier, theirs, launch, "again" if position else "")
+            if pending and not hits and not release.was_at_risk and block.allocated is launch.stack:
+                release.was_at_risk = True
+                self._report_reuse(release, pending[0][1], pending[0][0], launch, "spared")
             if hits or all(use[1].precedes(owner) for use in release.uses):
                 withdraw(release)
         # The allocator counts on its own stream's order, which a write from another stream does not have.
@@ -150,10 +155,11 @@ class Memory:
                         self._report(fault)
                         return
 
-    def _report_reuse(self, release: Release, use: Launch, how: Access, write: Launch, needs_prediction: bool) -> None:
+    def _report_reuse(self, release: Release, use: Launch, how: Access, write: Launch, variant: str) -> None:
+        """A block that was "spared" got no new tenant this time; "again" is an earlier use of one that did."""
         block = release.block
         fault = race(use, bool(how[2]), write, True, True)
-        fault.code, fault.needs_prediction = "STL301", needs_prediction
+        fault.code, fault.variant, fault.needs_prediction = "STL301", variant, bool(variant)
         fault.context.pop("futile wait", None)
         fault.context["released"] = release.stack
         if block.allocated:

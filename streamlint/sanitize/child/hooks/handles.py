@@ -1,9 +1,8 @@
-"""The limits of sight: raw handles that reach native code, and runtimes whose launches are not followed."""
+"""Raw handles of streams and events. Native code that is given one can wait with it, unseen."""
 
 from __future__ import annotations
 
 import ast
-import ctypes
 import functools
 import linecache
 import math
@@ -13,30 +12,11 @@ from typing import Any
 
 import torch
 
-from ....attach.imports import after_import
 from .. import stacks
 from ..model.clocks import Exposure, Stream
 from .patching import assign
 from .process import Process
 
-UNFOLLOWED = {
-    "numba.cuda": "Numba",
-    "warp": "Warp",
-    "tensorrt": "TensorRT",
-    "onnxruntime": "ONNX Runtime",
-    "pycuda.driver": "PyCUDA",
-    "jax": "JAX",
-    "nvidia.dali": "DALI",
-}
-DEVICE_WAITS = {
-    "numba.cuda": ("synchronize",),
-    "warp": ("synchronize", "synchronize_device"),
-    "cuda.bindings.runtime": ("cudaDeviceSynchronize",),
-    "cuda.bindings.driver": ("cuCtxSynchronize",),
-}
-"""They take no handle, so nothing else would give them away."""
-C_DEVICE_WAITS = {"cudaDeviceSynchronize", "cuCtxSynchronize"}
-FOLLOWED = ("torch", "triton", "cupy")
 HARMLESS_CALLS = {"ExternalStream", "print", "hex", "str", "repr", "hash", "format"}
 cuda: Any = torch.cuda
 
@@ -47,7 +27,7 @@ class HandleUse(Enum):
     KEPT = auto()
 
 
-class Native:
+class Handles:
     def __init__(self, process: Process) -> None:
         self._process = process
 
@@ -60,11 +40,6 @@ class Native:
         patch.before(cuda.Stream, "__cuda_stream__", lambda stream: self._expose_stream(stream, HandleUse.KEPT))
         patch.after(cuda.ExternalStream, "__new__", self._adopt)
         patch.after(cuda, "get_stream_from_external", self._adopt)
-        patch.around(ctypes.CDLL, "__getitem__", self._look_up)
-        for module, name in UNFOLLOWED.items():
-            after_import(module, functools.partial(self._say_unfollowed, name))
-        for module in DEVICE_WAITS:
-            after_import(module, patch.guarded(self._follow_device_waits))
 
     def _watch(self, kind: Any, name: str, expose: Any) -> None:
         original = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), None)
@@ -72,7 +47,7 @@ class Native:
 
         def get(instance: Any) -> Any:
             frame = sys._getframe(1)
-            if not _is_followed(frame.f_code.co_filename):
+            if not stacks.is_followed(frame.f_code.co_filename):
                 guarded(instance, _use_at(frame.f_code.co_filename, frame.f_lineno, name))
             return original.__get__(instance, kind)  # type: ignore[union-attr]
 
@@ -95,35 +70,13 @@ class Native:
     def _adopt(self, handle: Any, *args: Any, **kwargs: Any) -> None:
         """The maker of an external stream has its handle."""
         callers = [code for code, _ in self._process.here() if not stacks.is_ours(code)]
-        if callers and not _is_followed(callers[0].co_filename) and handle.cuda_stream:
+        if callers and not stacks.is_followed(callers[0].co_filename) and handle.cuda_stream:
             self._expose(self._process.stream_of(handle), math.inf)
 
     def _expose(self, stream: Stream, tick: float) -> None:
         if stream.exposure is None or stream.exposure.tick < tick:
             stream.exposure = Exposure(self._process.here(), tick)
         self._process.journal.blind_spot("launches and waits of native code that was given a raw stream or event")
-
-    def _say_unfollowed(self, name: str, module: Any) -> None:
-        self._process.journal.blind_spot(f"launches and waits of {name}")
-
-    def _follow_device_waits(self, module: Any) -> None:
-        for name in DEVICE_WAITS[module.__name__]:
-            self._process.patch.after(module, name, self._waited_for_device)
-
-    def _look_up(self, look_up: Any, library: Any, name: Any) -> Any:
-        function = look_up(library, name)
-        if name in C_DEVICE_WAITS:
-            function.errcheck = self._waited_for_device
-        return function
-
-    def _waited_for_device(self, result: Any, *args: Any, **kwargs: Any) -> Any:
-        self._process.host_waits_for_device(None)
-        return result
-
-
-@functools.cache
-def _is_followed(filename: str) -> bool:
-    return filename.startswith(stacks.OURS) or any(stacks.is_inside(package, filename) for package in FOLLOWED)
 
 
 @functools.cache
