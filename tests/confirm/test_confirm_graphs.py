@@ -81,7 +81,7 @@ def verdicts(tmp_path_factory):
             folder, names = tmp_path_factory.mktemp(device), PROGRAMS | GPU_ONLY if device == "gpu" else PROGRAMS
             findings = {(name, fixed): graph_finding(folder, name, fixed) for name in names for fixed in (False, True)}
             with environment(device):
-                cache[device] = confirm(findings, repro_dir=str(folder / "saved"), timeout=20)
+                cache[device] = confirm(findings, repro_dir=str(folder / "saved"))
         return cache[device]
 
     return on

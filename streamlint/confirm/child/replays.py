@@ -125,6 +125,7 @@ class InputWatch(ReplayWatch):
         self._changed: set[tuple[int, int]] = set()
         self._old: list[torch.Tensor] = []
         self._new: list[torch.Tensor] = []
+        self._takers: list[torch.Tensor] = []
 
     def captured(self, operation: Operation, result: Any) -> None:
         changed = [*operation.overwritten(), *operation.fresh(result)]
@@ -145,9 +146,9 @@ class InputWatch(ReplayWatch):
 
     def replay(self) -> None:
         pairs = [(old, new) for old, new in zip(self._old, self._new, strict=False) if addresses(old) != addresses(new)]
-        freed = [(place, size, dtype) for place, (storage, size, dtype) in self._used.items() if storage() is None]
+        self._take_freed_memory()
         self._really_replay()
-        if not pairs and not freed:
+        if not pairs and not self._takers:
             return
         plain = [tensor.clone() for tensor in self._written]
         for old, new in pairs:
@@ -162,12 +163,22 @@ class InputWatch(ReplayWatch):
                 )
                 old.copy_(kept)
                 self._really_replay()
-        for place, size, dtype in freed:
-            if (taker := _allocate_over(place, size, dtype)) is not None:
-                filled = taker.fill_(0).clone()
-                self._really_replay()
-                self._blame([filled], [taker], "the replay overwrote a new tensor that was given the freed memory")
-                self._blame(plain, self._written, "the replay read a new tensor that was given the freed memory")
+        for taker in self._takers:
+            filled = taker.fill_(0).clone()
+            self._really_replay()
+            self._blame([filled], [taker], "the replay overwrote a new tensor that was given the freed memory")
+            self._blame(plain, self._written, "the replay read a new tensor that was given the freed memory")
+
+    def perform(self, operation: Operation) -> Any:
+        self._take_freed_memory()
+        return operation()
+
+    def _take_freed_memory(self) -> None:
+        """Before the program can, so that it still holds the right values for one replay."""
+        for place, (storage, size, dtype) in list(self._used.items()):
+            if storage() is None:
+                del self._used[place]
+                self._takers += _allocate_over(place, size, dtype)
 
 
 class OutputWatch(ReplayWatch):
@@ -242,11 +253,11 @@ def _evaluate(nodes: list[ast.expr], frame: FrameType) -> list[torch.Tensor]:
     return [tensor for tensor in found if tensor.is_cuda]
 
 
-def _allocate_over(place: tuple[int, int], size: int, dtype: torch.dtype) -> torch.Tensor | None:
+def _allocate_over(place: tuple[int, int], size: int, dtype: torch.dtype) -> list[torch.Tensor]:
     """Asks the real allocator until it hands out the freed memory."""
     held = []
     for _ in range(MOST_ALLOCATIONS):
         held.append(torch.empty(size // dtype.itemsize, dtype=dtype, device="cuda"))
         if overlap({addresses(held[-1])}, {place}):
-            return held[-1]
-    return None
+            return held[-1:]
+    return []

@@ -88,17 +88,21 @@ class Process:
             self.memory.touch(launch, self.memory.blocks.get(access[0]) or self.block_of(tensor), access)
 
     def touch_all(self, launch: Launch, touched: Touched) -> None:
-        """An operator's accesses, to tensors anywhere. Most are whole blocks, and that case is spelt out for speed."""
+        """An operator's accesses, to tensors anywhere. Most begin where their block does, which is spelt out for speed."""
         blocks, touch = self.memory.blocks, self.memory.touch
         for tensor, mode in touched:
             try:
                 start = tensor.data_ptr()
-                is_whole = start in blocks and tensor.is_contiguous()
-            except RuntimeError:
+                if start in blocks:
+                    if tensor.is_contiguous():
+                        touch(launch, blocks[start], (start, start + tensor.nbytes, mode, None, None))
+                    else:
+                        size, grid = layout(tensor.shape, tensor.stride(), tensor.element_size())
+                        touch(launch, blocks[start], (start, start + size, mode, grid, None))
+                    continue
+            except RuntimeError:  # Sparse and nested tensors have no single block.
                 continue
-            if is_whole:
-                touch(launch, blocks[start], (start, start + tensor.nbytes, mode, None, None))
-            elif tensor.is_cuda:
+            if tensor.is_cuda:
                 self.touch(launch, tensor, mode)
             elif self.pinned.by_start:
                 self.touch_on_host(access_to(tensor, mode))

@@ -19,7 +19,7 @@ Stack = list[tuple[CodeType, int]]
 Clock = dict["Stream", int]
 """For each stream, how many of its launches are known to be over."""
 
-REMEMBERED_TENANTS = 1024
+REMEMBERED_TENANTS = 256
 REMEMBERED_RELEASES = 64
 
 
