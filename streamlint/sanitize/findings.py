@@ -15,11 +15,11 @@ RECORD = "call `record_stream` with {first}, or keep the tensor until that use i
 WORDING = {
     "STL102": ("the stream that {quote} makes current is never switched back", "use `with torch.cuda.stream(...)`"),
     "STL106": ("control leaves this block while {first} is still current", "leave the block before `yield` or `await`"),
-    "STL201": ("{quote} uses memory on {second} before {first} has written it", WAIT),
+    "STL201": ("{quote} may use memory on {second} before {first} has written it", WAIT),
     "STL201 fresh": ("{quote} writes new memory on {second} while {first} may still use it for a freed tensor", WAIT),
-    "STL202": ("{quote} uses memory on {second} before {first} has written it", WAIT),
+    "STL202": ("{quote} may use memory on {second} before {first} has written it", WAIT),
     "STL203": ("{quote} overwrites memory on {second} while {first} may still read it", WAIT),
-    "STL204": ("{quote} uses pinned memory on the host before its download has arrived", SYNCHRONIZE),
+    "STL204": ("{quote} may use pinned memory on the host before its download has arrived", SYNCHRONIZE),
     "STL205": ("{quote} overwrites pinned memory while its upload may be in flight", SYNCHRONIZE),
     "STL205 changed": ("the host changes the source of {quote} while the upload may be in flight", SYNCHRONIZE),
     "STL206": ("{quote} races with {first}, since the wait before it orders nothing", WAIT),
@@ -62,15 +62,15 @@ def finding_for(observation: Observation) -> Diagnostic:
     captions = OTHER_ENDS.get(observation.code) or _captions(observation)
     roles: tuple[Role, Role] = ("producer", "consumer")
     related = [
-        label
+        Label(end.place.spot.path, end.place.spot.span, caption, role)
         for end, caption, role in zip((first, second), captions, roles, strict=True)
-        if end
-        for label in _labels(end.place, caption, role, is_shown=end is main)
+        if end and end is not main
     ]
     related += [
         Label(place.spot.path, place.spot.span, CONTEXT[name].format(**names))
         for name, place in observation.context.items()
     ]
+    related += _calls([end.place for end in (first, second) if end])
     return Diagnostic(
         observation.code,
         message.format(**names),
@@ -93,6 +93,8 @@ def confirmation_for(observation: Observation) -> Confirmation:
         detail = f"The memory was handed out again, and nothing ordered {_action(second)} after {_action(first)}"
     elif observation.family == "state":
         detail = f"The switch at {_position(first.place)} was never undone"
+    elif second and observation.code == "STL106":
+        detail = f"{_position(second.place)} ran on {first.stream} while the block was suspended"
     else:
         detail = f"It happened at {_position((second or first).place)}"
     detail += f", in {observation.test}" if observation.test else ""
@@ -121,11 +123,18 @@ def _captions(observation: Observation) -> tuple[str, str]:
     return captions[0], f"the same memory is {captions[1]}" if observation.family == "reuse" else captions[1]
 
 
-def _labels(place: Place, caption: str, role: Role, is_shown: bool) -> Iterator[Label]:
-    if not is_shown:
-        yield Label(place.spot.path, place.spot.span, caption, role)
-    for caller in place.callers[:MOST_CALLERS]:
-        yield Label(caller.path, caller.span, f"leads to line {place.spot.span.line}", "call")
+def _calls(places: list[Place]) -> Iterator[Label]:
+    """The calls that lead to each end, a line once, up to the first that leads to both."""
+    seen = {(place.spot.path, place.spot.span.line) for place in places}
+    for place in places:
+        for caller in place.callers[:MOST_CALLERS]:
+            is_common = len(places) > 1 and all(caller in other.callers for other in places)
+            if (line := (caller.path, caller.span.line)) not in seen:
+                seen.add(line)
+                target = "both" if is_common else f"line {place.spot.span.line}"
+                yield Label(caller.path, caller.span, f"leads to {target}", "call")
+            if is_common:
+                break
 
 
 def _stream(end: End) -> str:

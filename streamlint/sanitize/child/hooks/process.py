@@ -88,7 +88,7 @@ class Process:
             self.memory.touch(launch, self.memory.blocks.get(access[0]) or self.block_of(tensor), access)
 
     def touch_all(self, launch: Launch, touched: Touched) -> None:
-        """An operator's accesses, to tensors anywhere. Most begin where their block does, which is spelt out for speed."""
+        """An operator's accesses, to tensors anywhere. The case of a block's first address is spelt out for speed."""
         blocks, touch = self.memory.blocks, self.memory.touch
         for tensor, mode in touched:
             try:
