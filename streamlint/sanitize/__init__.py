@@ -50,7 +50,8 @@ def sanitize(
     for prediction in predictions:
         confirmation, matched = verdicts.judge(prediction, observations, run)
         predicted.append(replace(prediction.finding, confirmation=confirmation))
-        explained.update(observation.key for observation in matched)
+        if not prediction.is_hand_off:
+            explained.update(observation.key for observation in matched)
     new: dict[object, Observation] = {}
     for observation in sorted(observations, key=lambda each: bool(each.unsure)):
         if not observation.needs_prediction and observation.key not in explained:

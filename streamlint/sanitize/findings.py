@@ -14,6 +14,10 @@ SYNCHRONIZE = "make the host wait first, such as with `synchronize()` on an even
 RECORD = "call `record_stream` with {first}, or keep the tensor until that use is over"
 WORDING = {
     "STL102": ("the stream that {quote} makes current is never switched back", "use `with torch.cuda.stream(...)`"),
+    "STL105": (
+        "{quote} builds a stream context and drops it, so nothing is switched",
+        "enter it in a `with` of its own",
+    ),
     "STL106": ("control leaves this block while {first} is still current", "leave the block before `yield` or `await`"),
     "STL201": ("{quote} may use memory on {second} before {first} has written it", WAIT),
     "STL201 fresh": ("{quote} writes new memory on {second} while {first} may still use it for a freed tensor", WAIT),
@@ -45,6 +49,7 @@ CONTEXT = {
 }
 OTHER_ENDS = {
     "STL102": ("switched here", "this does not switch back"),
+    "STL105": ("never entered", ""),
     "STL106": ("switched here", "runs on that stream"),
     "STL208": ("the capture begins here", ""),
     "STL601": ("captured here", "replayed here"),
@@ -148,7 +153,8 @@ def _action(end: End) -> str:
 
 
 def _position(place: Place) -> str:
-    return f"{place.spot.path}:{place.spot.span.line}"
+    within = f" (inside {place.within.path}:{place.within.span.line})" if place.within else ""
+    return f"{place.spot.path}:{place.spot.span.line}{within}"
 
 
 def _quote(place: Place) -> str:

@@ -20,6 +20,8 @@ class Place:
     """The user's calls that lead here, innermost first."""
     lines: frozenset[Line]
     """Every line on the stack."""
+    within: Spot | None
+    """Where it happened, if that is deeper, in a file that is not the user's."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,9 @@ def _place(stack: list[list[Any]], sources: Sources) -> Place | None:
         return None
     spot, *callers = map(sources.spot, own)
     lines = frozenset((frame.path, frame.line) for frame in frames)
-    return Place(spot, (own[0].path, own[0].line), tuple(callers), lines)
+    deepest = sources.innermost_written(frames)
+    within = sources.spot(deepest) if deepest and deepest != own[0] else None
+    return Place(spot, (own[0].path, own[0].line), tuple(callers), lines, within)
 
 
 def _unittest_name(stack: list[list[Any]]) -> str:

@@ -11,6 +11,7 @@ from streamlint.sanitize.observations import Line, Observation, Place, family
 from streamlint.sanitize.sources import Sources
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+RAW = ("data_ptr", "cuda_stream")
 NO_MATCH, ONE_END, BOTH_ENDS = 0, 1, 2
 
 
@@ -20,6 +21,8 @@ class PredictedEnd(NamedTuple):
     """Those of its statement; for a parameter, those of the statement that its function begins with."""
     stands_for_caller: bool
     """It is a parameter, a `return` or a `yield`: the access itself may be in a caller that the analysis made up."""
+    is_native: bool = False
+    """It passes raw pointers or handles, so a run does not see its access."""
 
     def is_at(self, place: Place | None) -> bool:
         return place is not None and not self.lines.isdisjoint(place.lines)
@@ -28,7 +31,7 @@ class PredictedEnd(NamedTuple):
 class Prediction:
     def __init__(self, finding: Diagnostic, sources: Sources) -> None:
         self.finding = finding
-        self.family = family(finding.code)
+        self.family, self.is_hand_off = family(finding.code), finding.code == "STL906"
         places = [
             (finding.path, finding.span),
             *((label.path, label.span) for label in finding.related if label.role != "call"),
@@ -42,7 +45,7 @@ class Prediction:
         self._mentions = [*self.ends, *(_end(sources, *place) for place in places)]
 
     def match(self, observation: Observation) -> int:
-        if observation.family == self.family or self.finding.code == "STL906":
+        if observation.family == self.family or (self.is_hand_off and not observation.needs_prediction):
             if observation.family == "race":
                 return self._match_race(observation.first.place, (observation.second or observation.first).place)
             if observation.family == "reuse":
@@ -91,7 +94,8 @@ def _end(sources: Sources, shown_path: str, span: Span) -> PredictedEnd:
     if isinstance(statement, DEFINITIONS):
         has_docstring = ast.get_docstring(statement) is not None and len(statement.body) > 1
         statement = statement.body[has_docstring]
+    is_native = not hasattr(statement, "body") and any(getattr(node, "attr", "") in RAW for node in ast.walk(statement))
     body = getattr(statement, "body", None)
     last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno or statement.lineno
     lines = range(statement.lineno, last + 1) if hands_over or span.line <= last else [span.line]
-    return PredictedEnd(name, frozenset((path, line) for line in lines), hands_over)
+    return PredictedEnd(name, frozenset((path, line) for line in lines), hands_over, is_native)

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from streamlint.diagnostics import Span
 
-INSTALLED = re.compile(r"[/\\](site-packages|dist-packages|lib[/\\]python3[.\d]*|torchinductor_[^/\\]*)[/\\]")
-TORCH = re.compile(r"[/\\](site|dist)-packages[/\\]torch[/\\]")
+INSTALLED = re.compile(r"/(site|dist)-packages/")
+MACHINERY = re.compile(
+    r"/(site|dist)-packages/(torch|triton)/|/torchinductor_[^/]*/|/lib/python3[.\d]*/(?!.*-packages/)"
+)
 
 
 class Frame(NamedTuple):
@@ -47,6 +49,10 @@ class Sources:
         tiers = [self._tier(frame.path) for frame in frames]
         return [frame for frame, tier in zip(frames, tiers, strict=True) if tier == min(tiers)]
 
+    def innermost_written(self, frames: Sequence[Frame]) -> Frame | None:
+        """Where the user or a library's author made the call, as opposed to torch or the standard library."""
+        return next((frame for frame in frames if self._tier(frame.path) < 3), None)
+
     def spot(self, frame: Frame) -> Spot:
         """An expression over several lines is shown by its first."""
         lines = self._read(frame.path)
@@ -77,7 +83,7 @@ class Sources:
             return 0
         if not os.path.isabs(path):  # Such as "<string>".
             return 3
-        return 4 if TORCH.search(path) else 2 if INSTALLED.search(path) else 1
+        return 4 if MACHINERY.search(path) else 2 if INSTALLED.search(path) else 1
 
     def _read(self, path: str) -> list[str]:
         if path not in self._lines:

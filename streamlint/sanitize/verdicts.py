@@ -42,7 +42,7 @@ def judge(
 ) -> tuple[Confirmation | None, list[Observation]]:
     """The verdict, and the observations that the finding already describes."""
     code = prediction.finding.code
-    if code.startswith("STL9"):
+    if code.startswith("STL9") and not prediction.is_hand_off:
         return None, []
     if reason := next((reason for prefix, reason in OUT_OF_SIGHT.items() if code.startswith(prefix)), None):
         return Confirmation("could-not-run", reason), []
@@ -58,20 +58,21 @@ def judge(
         return Confirmation("could-not-run", f"The command never reached {missed}."), []
     if "cuda" not in run.stages:
         return Confirmation("could-not-run", "The command did no CUDA work."), []
-    if code == "STL403":
+    if code == "STL403" or (prediction.family != "state" and any(end.is_native for end in prediction.ends)):
         return Confirmation("could-not-run", "The lines ran, but not all of another library's launches are seen."), []
     held = HELD.get(prediction.family, "The lines ran, and the fault did not happen.")
     return Confirmation("not-reproduced", f"{held} Other inputs or callers may differ."), []
 
 
 def count_hand_offs(hand_offs: Sequence[Prediction], observations: Sequence[Observation], run: Run) -> HandOffs:
-    unreached = unjudged = 0
+    settled = unreached = 0
     for hand_off in hand_offs:
-        if matches := _matches(hand_off, observations):
-            unjudged += bool(matches[0].unsure)
-        else:
-            unreached += bool(_unreached(hand_off, run)) or "cuda" not in run.stages
-    return HandOffs(len(hand_offs) - unreached - unjudged, unreached, unjudged)
+        confirmation, matches = judge(hand_off, observations, run)
+        if confirmation and confirmation.verdict != "could-not-run":
+            settled += 1
+        elif not matches and _unreached(hand_off, run):
+            unreached += 1
+    return HandOffs(settled, unreached, len(hand_offs) - settled - unreached)
 
 
 def _matches(prediction: Prediction, observations: Sequence[Observation]) -> list[Observation]:

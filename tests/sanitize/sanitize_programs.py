@@ -172,6 +172,13 @@ ANYWHERE = {
         x.sum()
         context.__exit__(None, None, None)  # fix
     """),
+    "context_joined_with_and": ("STL105", "and torch", "and torch", """
+        unused = torch.cuda.stream(side)
+        del unused
+        with torch.cuda.stream(side) and torch.no_grad():  # bug
+        with torch.cuda.stream(side), torch.no_grad():  # fix
+            x.sum()
+    """),
     "yields_inside_the_block": ("STL106", "with torch", "y.sum", """
         def batches():
             with torch.cuda.stream(side):

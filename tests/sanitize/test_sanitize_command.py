@@ -160,6 +160,25 @@ def watch(folder, device, source, launcher=PYTHON):
     return result
 
 
+def test_a_race_inside_a_library_is_shown_at_the_users_call(tmp_path):
+    (tmp_path / "hidden.py").write_text(HIDDEN)
+    (finding,) = watch(tmp_path, "simulated", "import hidden\nhidden.reported()\n").discovered
+    assert (finding.path, finding.span.line) == (str(tmp_path / "program.py"), 2)
+    assert "hidden.py:8)" in finding.confirmation.detail
+
+
+def test_a_thread_that_is_not_watched_is_named(tmp_path):
+    source = """
+        import threading
+        loader = threading.Thread(target=__import__, args=["torch"])
+        loader.start()
+        loader.join()
+        import torch
+        torch.ones(4, device="cuda").sum()
+        """
+    assert any("before another imported torch" in text for text in watch(tmp_path, "simulated", source).unseen)
+
+
 def test_a_pair_that_native_code_may_order_is_named_and_not_reported(tmp_path):
     source = """
         import torch

@@ -34,7 +34,9 @@ class ThreadState(threading.local):
     on_wait: Callable[[Stream], None] | None = None
     """During a collective: told of the stream that torch makes wait, which is where it will run."""
 
-    def __init__(self, journal: Journal, lines: Lines) -> None:
+    def __init__(self, journal: Journal, lines: Lines, older_threads: set[int | None]) -> None:
+        if threading.get_ident() in older_threads:
+            journal.blind_spot("the operators of a thread that was running before another imported torch")
         self.switches = Switches(journal.fault)
         lines.watch_this_thread()
 
@@ -44,7 +46,8 @@ class Process:
         self.journal, self.patch = journal, Patcher(journal)
         self.timeline, self.memory = Timeline(), Memory(journal.fault)
         self.pinned, self.foreign, self.uploads = Buffers(), Buffers(), Uploads(journal.fault)
-        self.thread = ThreadState(journal, lines)
+        older_threads = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+        self.thread = ThreadState(journal, lines, older_threads)
         self.backward_caller: Stack = []
         self.before_next_operation: Callable[[], None] | None = None
         self.after_host_wait: Callable[[], None] | None = None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import dis
 import inspect
 import sys
+from types import CodeType
 from typing import Any
 
 import torch
@@ -76,7 +78,7 @@ class Switching:
 
 
 class _Reminder:
-    """Dies with its stream context. One may be built for a branch that is not taken, so this needs a prediction."""
+    """Dies with its stream context. One may be built for a branch that is not taken, unless it is dropped at once."""
 
     def __init__(self, process: Process, stack: Stack) -> None:
         self.process: Process | None = process
@@ -84,7 +86,17 @@ class _Reminder:
 
     def __del__(self) -> None:
         if self.process and not sys.is_finalizing():
-            self.process.journal.fault(Fault("STL105", End(self._stack), needs_prediction=True))
+            built, dropped = (stacks.outside_torch(stack) for stack in (self._stack, self.process.here()))
+            at_once = (
+                bool(built and dropped) and built[0][0] is dropped[0][0] and _is_discarded(*built[0], dropped[0][1])
+            )
+            self.process.journal.fault(Fault("STL105", End(self._stack), needs_prediction=not at_once))
+
+
+def _is_discarded(code: CodeType, built: int, dropped: int) -> bool:
+    """Whether the value was thrown away by its own expression, as by a statement or by `and`."""
+    opname = dis.opname[code.co_code[dropped]]
+    return "POP" in opname and stacks.line_of(code, built) == stacks.line_of(code, dropped)
 
 
 def _place(stack: Stack) -> tuple[str, int]:
