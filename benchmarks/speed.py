@@ -26,10 +26,10 @@ from typing import NamedTuple
 
 import programs
 from measure import Command, Run, median_seconds, run
+from streamlint.prefilter import mentions_streams
 
 from streamlint.native import SUFFIXES
 from streamlint.options import AnalysisOptions
-from streamlint.prefilter import mentions_streams
 from streamlint.runner.cache import SETTLING_NANOSECONDS
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))

@@ -7,6 +7,7 @@ from typing import Literal
 
 Role = Literal["producer", "consumer", "call", "context"]
 Verdict = Literal["confirmed", "observed", "not-reproduced", "could-not-run"]
+EvidenceKind = Literal["race", "reuse", "stream-state", "graph-input", "graph-output", "graph-capture"]
 HOST_LANE = "host"
 
 
@@ -83,7 +84,7 @@ class Site:
 class Evidence:
     """What an experiment needs to know about a finding."""
 
-    kind: Literal["race", "reuse", "stream-state", "graph-input", "graph-output", "graph-capture"]
+    kind: EvidenceKind
     entry: str
     """Where the analysis started: "<module>", a function's name, or a class's name."""
     first: Site
@@ -123,3 +124,16 @@ class Diagnostic:
     @property
     def sort_key(self) -> tuple[str, int, int, int, str, str]:
         return self.path, self.span.cell or 0, self.span.line, self.span.column, self.code, self.message
+
+
+@dataclass(frozen=True)
+class HandOffRecord:
+    """A place where memory passes between two streams, or between a stream and the host."""
+
+    path: str
+    span: Span
+    kind: str
+    """One of "fork", "join", "host-sync" or "lifetime"."""
+    verdict: Literal["ordered", "faulty", "unverified"]
+    reason: str = ""
+    """The name of the reason, if it is unverified."""

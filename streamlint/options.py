@@ -21,3 +21,7 @@ class AnalysisOptions(NamedTuple):
     """(dotted name, one of WRAPPER_ROLES) for the user's own stream helpers."""
     shortcuts: bool = True
     """False turns off everything that only saves time, to check that it loses nothing."""
+
+    @property
+    def wrapper_names(self) -> tuple[str, ...]:
+        return tuple(name.rpartition(".")[2] for name, _ in self.wrappers)

@@ -1,235 +1,232 @@
-"""Analyses one file: runs its entry points, and checks their traces."""
+"""Analyses one file: settles the hand-offs of each of its seeds, and chooses where each fault is reported."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
-from streamlint.analysis import captures, entries, recorders, restoration, switches
-from streamlint.analysis.doubt import Doubt, Link
-from streamlint.analysis.hazards import Entry, Fault, Futility, Hazard, Race, Reuse, StateHazard
-from streamlint.analysis.logic import TooComplexError
-from streamlint.analysis.machine import Machine
-from streamlint.analysis.ordering import Ordering
-from streamlint.analysis.program import Program
-from streamlint.analysis.races import RaceFinder
-from streamlint.analysis.relevance import Relevance
-from streamlint.analysis.reuse import ReuseFinder
-from streamlint.analysis.second_look import SecondLook
-from streamlint.analysis.trace import Access, Edge, LaneKind, Place, Via
-from streamlint.analysis.values import Role, Symbol
-from streamlint.source import ir
-from streamlint.source.text import SourceError
+from streamlint.analysis.checks.activity import is_tensor
+from streamlint.analysis.compose import recorders, restoration
+from streamlint.analysis.compose.settling import Settlement
+from streamlint.analysis.compose.survey import Survey
+from streamlint.analysis.domain.guards import TooComplexError
+from streamlint.analysis.domain.hazards import Basis, Fault, HandOff, Hazard, Race, Reuse, StateHazard, in_block
+from streamlint.analysis.domain.trace import Access, StreamBlock
+from streamlint.analysis.domain.verdicts import Verdict
+from streamlint.analysis.state.program import Program
+from streamlint.options import AnalysisOptions
+from streamlint.project.definitions import Definition
+from streamlint.project.modules import Module, Project
+from streamlint.project.neighbours import Neighbours
 
-if TYPE_CHECKING:
-    from streamlint.options import AnalysisOptions
-    from streamlint.project.modules import Module, Project
-
-# After one of these, work runs on the wrong stream, and the races that follow are no separate cause.
-_DERAILING = frozenset(Fault) - {Fault.PRIVATE_SETTER, Fault.NO_FINALLY, Fault.FIRST_RANDOM_OP, Fault.RECURRENT_OP}
-_RESTORATION_FAULTS = (
-    Fault.NO_FINALLY,
-    Fault.EARLY_RETURN,
-    Fault.NOT_RESTORED,
-    Fault.RESTORES_DEFAULT,
-    Fault.RESTORES_NONE,
+_WORST_FIRST = (Verdict.FAULTY, Verdict.UNVERIFIED, Verdict.ORDERED)
+_STRONGEST_FIRST = (
+    Basis.IN_VIEW,
+    Basis.SEQUENCE,
+    Basis.ARGUMENT,
+    Basis.RESULT,
+    Basis.LOOKUP,
+    Basis.LASTING,
+    Basis.LEFT_PENDING,
 )
 
 
 @dataclass
 class Findings:
+    """What is to be reported in one file."""
+
     module: Module
     hazards: list[Hazard] = field(default_factory=list)
-    abandoned: list[entries.EntryPoint] = field(default_factory=list)
-    """Entry points whose conditions were too many to follow."""
+    """The faults."""
+    hand_offs: list[HandOff] = field(default_factory=list)
+    abandoned: list[Definition] = field(default_factory=list)
+    """Seeds whose conditions were too many to follow."""
+
+    def verdict_on(self, hazard: Hazard) -> HandOff | None:
+        return next((hand_off for hand_off in self.hand_offs if hand_off.hazard is hazard), None)
 
 
-@dataclass
-class _Run:
-    point: entries.EntryPoint
-    machine: Machine
-    doubt: Doubt
+def analyse(
+    module: Module, project: Project, options: AnalysisOptions, *, runs_everything: bool = False
+) -> list[Findings]:
+    """The file's own findings come first. The others are for callers that import it, and are at fault.
 
-
-def analyse(module: Module, project: Project, options: AnalysisOptions, helpers: Collection[str] = ()) -> Findings:
-    """The hazards that this file's entry points reach, less those that an imported file reports by itself.
-
-    `helpers` are imported names that are known to use streams.
+    `runs_everything` makes every definition a seed.
     """
-    findings = _analyse_alone(module, project, options, helpers)
-    causes: dict[Module, set[Hashable]] = {}
-    kept = []
-    for hazard in findings.hazards:
-        block = getattr(hazard, "block", None)
-        home = (block.site if block and not getattr(hazard, "futile_wait", None) else hazard.focus).module
-        if home is not module and home not in causes:
-            try:
-                causes[home] = {known.cause for known in _analyse_alone(home, project, options).hazards}
-            except SourceError:
-                causes[home] = set()
-        if home is module or hazard.cause not in causes[home]:
-            kept.append(hazard)
-    findings.hazards = kept
-    return findings
-
-
-def _analyse_alone(
-    module: Module, project: Project, options: AnalysisOptions, helpers: Collection[str] = ()
-) -> Findings:
     program = Program(module, project, options)
-    relevance = Relevance(program, helpers)
-    findings = Findings(module)
-    hazards: list[Hazard] = []
-    for point, crosses_devices in restoration.trials(relevance):
-        hazards += _restoration_hazards(program, point, crosses_devices, findings)
-    leaking: set[ir.Node] = {
-        hazard.site.frame.function.node
-        for hazard in hazards
-        if isinstance(hazard, StateHazard) and hazard.site.frame.function
-    }
-
-    executed: set[ir.Node] = set()
-    runs = []
-    for point in entries.entry_points(relevance, executed):
-        if (run := _run(program, point, findings)) is not None:
-            executed |= run.machine.executed
-            runs.append(run)
-    second_look = SecondLook(program)
-    for run in runs:
-        elsewhere = _waits_elsewhere(run, runs)
-        found = _hazards(run, elsewhere, leaking, findings)
-        if second_look.amend(run.machine.trace, found):
-            run.doubt = Doubt(run.machine.logic, run.machine.trace, program.waiting_functions)
-            found = _hazards(run, elsewhere, leaking, findings)
-        hazards += found
-    # Where the harm itself is in view, that is the better report.
-    for point in () if any(isinstance(hazard, Reuse) for hazard in hazards) else recorders.trials(relevance):
-        if (run := _run(program, point, findings)) is not None:
-            hazards += _attributed(list(run.machine.state_hazards), run)
-    unique: dict[Hashable, Hazard] = {}
-    for hazard in hazards:
-        if any(site.module is module and site.frame is not None for site in hazard.focus.outward()):
-            unique.setdefault(hazard.cause, hazard)
-    findings.hazards = list(unique.values())
-    return findings
-
-
-def _run(program: Program, point: entries.EntryPoint, findings: Findings, *, devices: int = 1) -> _Run | None:
-    m = Machine(program, devices=devices, is_script=point.is_script)
-    try:
-        point.drive(m)
-        switches.check_library_switches(m)
-    except TooComplexError:
-        findings.abandoned.append(point)
-        return None
-    return _Run(point, m, Doubt(m.logic, m.trace, program.waiting_functions))
-
-
-def _restoration_hazards(
-    program: Program, point: entries.EntryPoint, crosses_devices: bool, findings: Findings
-) -> list[Hazard]:
-    run = _run(program, point, findings)
-    found = run.machine.state_hazards if run else []
-    if (
-        run
-        and crosses_devices
-        and run.machine.switches
-        and not any(hazard.fault in _RESTORATION_FAULTS for hazard in found)
-    ):
-        across = _run(program, point, findings, devices=2)
-        wanted = (Fault.OTHER_DEVICE_NOT_RESTORED, Fault.DEVICE_LEFT_SWITCHED)
-        found += [hazard for hazard in across.machine.state_hazards if hazard.fault in wanted] if across else []
-    return _attributed(list(found), run) if run else []
-
-
-def _waits_elsewhere(run: _Run, runs: list[_Run]) -> set[Link]:
-    """A function's stream may be joined anywhere in the file; a class's own, in its methods or in a function."""
-    name = run.point.name
-    others = [
-        other
-        for other in runs
-        if other is not run
-        and (
-            other.point.name == name
-            or "self" not in run.machine.root.variables
-            or "self" not in other.machine.root.variables
-        )
-    ]
-    return {
-        link
-        for other in others
-        if not other.point.is_script
-        for links in other.doubt.bare_waits.values()
-        for link in links
-    }
-
-
-def _hazards(run: _Run, elsewhere: set[Link], leaking: set[ir.Node], findings: Findings) -> list[Hazard]:
-    m = run.machine
-    found: list[Hazard] = list(m.state_hazards)
-    is_derailed = any(hazard.fault in _DERAILING for hazard in m.state_hazards)
-    if not is_derailed and not (leaking & m.executed):
-        run.doubt.elsewhere = elsewhere
+    surroundings = Survey(program)
+    definitions = program.graph.definitions(module)
+    own = Findings(module)
+    hand_offs: list[HandOff] = []
+    state_hazards: list[StateHazard] = []
+    for seed in definitions.everything() if runs_everything else definitions.seeds:
+        settlement = Settlement(surroundings, seed)
         try:
-            found += _trace_hazards(m, run.doubt, caller_continues=not run.point.is_script)
+            is_run = settlement.settle()
         except TooComplexError:
-            findings.abandoned.append(run.point)
-    return _attributed(found, run)
+            is_run = False
+        own.abandoned += [] if is_run else [seed]
+        hand_offs += settlement.hand_offs
+        state_hazards += [
+            *restoration.find(surroundings, seed),
+            *settlement.state_hazards,
+            *recorders.find(surroundings, seed),
+        ]
+    hand_offs = _one_per_cause(hand_offs)
+    faults = _without_consequences([each.hazard for each in hand_offs if each.verdict is Verdict.FAULTY], state_hazards)
+    found = {module: own}
+    placer = _Placer(program, Neighbours(project.disk, tuple(program.wrapper_names)))
+    homes = {hazard: home for hazard in faults if (home := placer.home_of(hazard)) is not None}
+    for hazard, home in homes.items():
+        found.setdefault(home, Findings(home)).hazards.append(hazard)
+    for hand_off in hand_offs:
+        home = homes.get(hand_off.hazard) or hand_off.hazard.place.module
+        if home is module or hand_off.hazard in homes:
+            found[home].hand_offs.append(hand_off)
+    return list(found.values())
 
 
-def _trace_hazards(m: Machine, doubt: Doubt, *, caller_continues: bool) -> Iterator[Hazard]:
-    trace = m.trace
-    ordering = Ordering(m.logic, m.entry, trace.lanes)
-    races = list(RaceFinder(trace, ordering, doubt).find())
-    yield from races
-    racing = {race.block.site.position for race in races if race.block}
-    reuses = ReuseFinder(trace, ordering, doubt, caller_continues=caller_continues).find()
-    yield from (reuse for reuse in reuses if not (reuse.block and reuse.block.site.position in racing))
-    yield from captures.unjoined_forks(trace, ordering, doubt)
-    lanes = (
-        lane
-        for e in trace.events
-        for lane in ((e.source, e.target) if isinstance(e, Edge) else (e.lane,) if isinstance(e, Access) else ())
+def _one_per_cause(hand_offs: list[HandOff]) -> list[HandOff]:
+    def rank(each: HandOff) -> tuple[int, ...]:
+        hazard = each.hazard
+        is_unexplained = getattr(hazard, "futility", None) is None and getattr(hazard, "misplaced", None) is None
+        return (
+            _WORST_FIRST.index(each.verdict),
+            is_unexplained,
+            not is_tensor(hazard.launch.storage),
+            _STRONGEST_FIRST.index(hazard.basis),
+            not hazard.order.holds,
+            isinstance(hazard, Race) and not hazard.first.writes,
+        )
+
+    best: dict[Hashable, HandOff] = {}
+    for each in hand_offs:
+        known = best.get(each.hazard.cause)
+        if known is None or rank(each) < rank(known):
+            best[each.hazard.cause] = each
+    return list(best.values())
+
+
+def _without_consequences(faults: list[Race | Reuse], state_hazards: list[StateHazard]) -> list[Hazard]:
+    """One missing wait gives one report: a fault goes if mending an earlier one would mend it too."""
+    kept: list[Race | Reuse] = []
+    for hazard in sorted(
+        faults, key=lambda each: (isinstance(each, Reuse), _STRONGEST_FIRST.index(each.basis), _later_end(each))
+    ):
+        if not any(_mends(known, hazard) for known in kept) and not any(
+            _derails(each, hazard) for each in state_hazards
+        ):
+            kept.append(hazard)
+    blocks = {hazard.block.site.position for hazard in kept if hazard.block}
+    has_reuse = any(isinstance(hazard, Reuse) for hazard in kept)
+    unique: dict[Hashable, StateHazard] = {}
+    for each in state_hazards:
+        # Where the harm itself is in view, that is the better report.
+        is_shown = (each.fault is Fault.SWITCHED_WITHOUT_WAIT and each.site.position in blocks) or (
+            each.fault is Fault.FIELD_NOT_RECORDED and has_reuse and any(_is_field(each, hazard) for hazard in kept)
+        )
+        if not is_shown:
+            unique.setdefault(each.cause, each)
+    return [*unique.values(), *kept]
+
+
+def _is_field(omission: StateHazard, hazard: Race | Reuse) -> bool:
+    return (
+        isinstance(hazard, Reuse)
+        and omission.other is not None
+        and hazard.allocation.site is not None
+        and omission.site.module is hazard.focus.module
     )
-    if any(lane.kind is LaneKind.DEFAULT for lane in lanes):
-        # The caller need not be on the default stream. That is held against the code only where it names that stream.
-        apart = Ordering(m.logic, m.entry, trace.lanes, default_is_entry=False)
-        yield from (race for race in RaceFinder(trace, apart, doubt).find() if _blames_default(m, race))
 
 
-def _blames_default(m: Machine, race: Race) -> bool:
-    if race.futility is Futility.DEFAULT_STREAM:
-        # An object that keeps the default stream as its compute stream has made that its contract.
-        function = race.focus.frame.function
-        return function is not None and "default_stream" in m.program.words(function.module, function.node)
-    # A thread starts on the default stream, which matters to code that knows that it may run on another.
-    is_on_thread = race.second.lane is m.default and race.first.lane is m.entry and not race.second.library
-    is_plain = (
-        race.second.via is Via.OPERATION and race.first.storage.container is None and race.first.storage.is_tensor
-    )
-    return is_on_thread and is_plain and bool(m.workers) and "current_stream" in m.program.module.source.text
+def _later_end(hazard: Race | Reuse) -> int:
+    return hazard.second.index if isinstance(hazard, Race) else hazard.release.index
 
 
-def _attributed(hazards: list[Hazard], run: _Run) -> list[Hazard]:
-    if hazards:
-        m = run.machine
-        methods = tuple(turn.name for turn in m.trace.turns if not turn.is_setup and turn.name != run.point.name)
-        kinds = tuple((name, kind) for name, symbol in m.parameters.items() if (kind := _kind_of(symbol)))
-        entry = Entry(run.point.name, m.trace, m.module_frames, methods, kinds)
-        for hazard in hazards:
-            hazard.entry = entry
-    return hazards
+def _mends(known: Race | Reuse, hazard: Race | Reuse) -> bool:
+    if isinstance(known, Reuse):
+        same_release = isinstance(hazard, Reuse) and known.release.site.position == hazard.release.site.position
+        return known.focus.position == hazard.focus.position or (
+            same_release and known.use.stream is hazard.launch.stream
+        )
+    if isinstance(hazard, Reuse):
+        return known.place.position == hazard.place.position or (
+            known.block is not None
+            and hazard.block is not None
+            and known.block.site.position == hazard.block.site.position
+        )
+    if known.focus.position == hazard.focus.position:
+        return True
+    if (
+        known.place.position == hazard.place.position
+        and hazard.basis is not Basis.IN_VIEW
+        and hazard.basis is not known.basis
+    ):
+        # The same block, seen once more from the next call.
+        return hazard.basis in (Basis.SEQUENCE, Basis.LEFT_PENDING, Basis.LASTING)
+    same_streams = (known.first.stream, known.second.stream) == (hazard.first.stream, hazard.second.stream)
+    return same_streams and hazard.first.index < known.second.index <= hazard.second.index
 
 
-def _kind_of(parameter: Symbol) -> str:
-    storage = parameter.storage
-    if parameter.role in (Role.STREAM, Role.EVENT):
-        return parameter.role.name.lower()
-    if storage is not None and (storage.is_uploaded or storage.place is Place.HOST):
-        return "host-tensor"
-    if storage is not None and (storage.is_tensor or storage.is_tested_as_tensor):
-        return "tensor"
-    if ("initially", "parameters") in parameter.cells:
-        return "module"
-    return "iterable" if ("initially", ("[]", 0)) in parameter.cells else ""
+def _derails(fault: StateHazard, hazard: Race | Reuse) -> bool:
+    """Whether the work of a hazard runs on the wrong stream only because of a fault in switching."""
+    switch = fault.other if fault.fault in _AFTER_THE_SWITCH else fault.site
+    ends = (hazard.first, hazard.second) if isinstance(hazard, Race) else (hazard.use,)
+    if fault.fault in (Fault.CONTEXT_NOT_ENTERED, Fault.LIBRARY_SWITCH):
+        # The work that follows it is not in a block of its own.
+        return any(
+            end.block is None
+            and (inside := end.site.seen_from(fault.site)) is not None
+            and inside.frame is fault.site.frame
+            and inside.node.start > fault.site.node.start
+            for end in ends[:1]
+        )
+    places = {site.position for end in ends for block in _blocks_around(end) for site in block.site.outward()}
+    return fault.fault in _LEAVES_SWITCHED and switch is not None and switch.position in places
+
+
+def _blocks_around(access: Access) -> Iterator[StreamBlock]:
+    block = access.block
+    while block is not None:
+        yield block
+        block = block.parent
+
+
+_AFTER_THE_SWITCH = (
+    Fault.RESTORES_NONE,
+    Fault.RESTORES_DEFAULT,
+    Fault.NOT_RESTORED,
+    Fault.YIELD_WHILE_SWITCHED,
+    Fault.AWAIT_WHILE_SWITCHED,
+)
+_LEAVES_SWITCHED = (*_AFTER_THE_SWITCH, Fault.EARLY_RETURN)
+
+
+class _Placer:
+    """A finding can stand only in a file whose own linting leads to this analysis, so that every door agrees."""
+
+    def __init__(self, program: Program, neighbours: Neighbours) -> None:
+        self._program = program
+        self._neighbours = neighbours
+
+    def home_of(self, hazard: Hazard) -> Module | None:
+        program, home = self._program, self._program.module
+        for site in hazard.focus.outward():
+            module = site.module
+            if not site.node.end:
+                break
+            if module is home:
+                return home
+            if home.location in self._neighbours.of(module.location, program.project.read(module.location) or b""):
+                return module
+            if isinstance(hazard, StateHazard) and program.graph.is_seed(
+                program.graph.definitions(module).at(site.node.start)
+            ):
+                return None
+        if isinstance(hazard, StateHazard):
+            return None
+        ends = (in_block(hazard.launch), hazard.place)
+        hazard.moved_to = next(
+            (site for end in ends for site in end.outward() if site.module is home and site.node.end), None
+        )
+        return home if hazard.moved_to else None

@@ -8,6 +8,9 @@ from streamlint.config.settings import ALL_RULES
 
 UNUSED_SUPPRESSION = "STL904"
 INTERNAL_ERROR = "STL905"
+UNVERIFIED = "STL906"
+# Only their full code, or ALL, turns these on.
+OFF_BY_DEFAULT = (UNUSED_SUPPRESSION, UNVERIFIED)
 # These say that a file was not fully checked, so choosing other rules does not hide them.
 INCOMPLETE_CHECK = ("STL901", "STL902", "STL903")
 
@@ -24,12 +27,12 @@ class Selection(NamedTuple):
     def enables(self, code: str) -> bool:
         if code == INTERNAL_ERROR:
             return True
-        enabled = code != UNUSED_SUPPRESSION
+        enabled = code not in OFF_BY_DEFAULT
         for layer in self.layers:
             if layer.select is not None:
                 enabled = code in INCOMPLETE_CHECK
             chosen = (layer.select or ()) + layer.extend_select
-            if code == UNUSED_SUPPRESSION:
+            if code in OFF_BY_DEFAULT:
                 chosen = tuple(selector for selector in chosen if selector in (code, ALL_RULES))
             selected, ignored = _specificity(chosen, code), _specificity(layer.ignore, code)
             if selected or ignored:

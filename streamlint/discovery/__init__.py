@@ -9,14 +9,10 @@ from streamlint import native
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import UsageError
 from streamlint.discovery.gitignore import IgnoreFile, inherited_rules, is_ignored, rules_in
+from streamlint.project.tree import ENVIRONMENT_MARKERS, SKIPPED_FOLDERS
 
 PYTHON_SUFFIXES = (".py", ".pyw")
 NOTEBOOK_SUFFIX = ".ipynb"
-SKIPPED_FOLDERS = frozenset(
-    ".bzr .direnv .eggs .git .hg .ipynb_checkpoints .mypy_cache .nox .pixi .pytest_cache .ruff_cache "  # noqa: SIM905
-    ".streamlint_cache .svn .tox .venv __pycache__ __pypackages__ node_modules site-packages venv".split()
-)
-ENVIRONMENT_MARKERS = frozenset({"pyvenv.cfg", "conda-meta"})
 
 
 def discover(paths: Sequence[str], resolver: Resolver) -> list[str]:

@@ -36,7 +36,8 @@ def lint_paths(
     resolver = Resolver(settings or Settings())
     files = discover([os.fspath(path) for path in paths], resolver)
     folder = None if cache_dir is None else os.fspath(cache_dir)
-    return Baselines(resolver).new_findings(lint_files(files, resolver, jobs=jobs, cache_dir=folder, progress=progress))
+    result = lint_files(files, resolver, jobs=jobs, cache_dir=folder, progress=progress)
+    return Baselines(resolver).new_findings(result.findings)
 
 
 def lint_source(
@@ -55,7 +56,12 @@ def lint_source(
     if task is None:
         return []
 
+    from streamlint.discovery import absolute_path
     from streamlint.doors.baselines import Baselines
+    from streamlint.runner.assembly import Callees, by_file, finish, plan_content
     from streamlint.runner.checker import Checker
 
-    return Baselines(resolver).new_findings(task.selected(Checker()(task).diagnostics), {task.path: data})
+    found = by_file(map(Checker(), sorted(plan_content(task, Callees(resolver), 0), key=lambda each: each.path)))
+    return Baselines(resolver).new_findings(
+        finish(task, found.get(absolute_path(task.path))).findings, {task.path: data}
+    )

@@ -10,8 +10,8 @@ from streamlint import __version__
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import Settings, UsageError
 from streamlint.doors.baselines import Baselines
-from streamlint.options import AnalysisOptions
-from streamlint.prefilter import mentions_streams
+from streamlint.project.seeds import may_have_seeds
+from streamlint.runner.assembly import Callees
 from streamlint.runner.guarded import GuardedLinter
 from streamlint.runner.tasks import plan_source, source_bytes
 
@@ -26,6 +26,7 @@ class _Session:
         settings = Settings(torch_version=torch_version)
         self.process = os.getpid()
         self.resolver = Resolver(settings)
+        self.callees = Callees(self.resolver)
         self.baselines = Baselines(self.resolver)
         self.linter = GuardedLinter(settings)
 
@@ -67,7 +68,7 @@ class Plugin:
         try:
             reports = [(d.span.line, d.span.column - 1, f"{d.code} {d.message}") for d in self._lint()]
         except UsageError as error:
-            matters = mentions_streams("".join(self._lines).encode(errors="replace"), AnalysisOptions())
+            matters = may_have_seeds("".join(self._lines).encode(errors="replace"))
             reports = [(1, 0, f"STL905 not checked, because of a configuration error: {error}")] if matters else []
         except Exception as error:
             reports = [(1, 0, f"STL905 internal error: {error!r}")]
@@ -84,5 +85,5 @@ class Plugin:
             session = Plugin._session = _Session(self._torch_version)
         path, data = os.path.normpath(self._filename), source_bytes("".join(self._lines))
         task = plan_source(path, data, session.resolver)
-        findings = session.linter.run(task._replace(noqa=False)) if task else []
+        findings = session.linter.run(task._replace(noqa=False), session.callees).findings if task else []
         return session.baselines.new_findings(findings, {path: data})

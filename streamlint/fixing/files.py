@@ -6,7 +6,7 @@ import difflib
 import io
 import os
 
-from streamlint.report.atomic import write_atomically
+from streamlint.atomic import write_atomically
 from streamlint.report.document import language_of, source_encoding
 from streamlint.report.terminal import Palette, printable, printable_source
 

@@ -16,6 +16,7 @@ class Effect(Enum):
     RAW_SET_STREAM = auto()
     LEAVES_STREAM_SWITCHED = auto()
     SYNCHRONIZE_DEVICE = auto()
+    EMPTY_CACHE = auto()
     SYNCHRONIZE = auto()
     WAIT_STREAM = auto()
     WAIT_EVENT = auto()
@@ -39,6 +40,7 @@ class Effect(Enum):
     COMPUTE = auto()
     IN_PLACE = auto()
     VIEW = auto()
+    VIEW_OF_EACH = auto()
     SLICE = auto()
     SPLIT = auto()
     METADATA = auto()
@@ -56,6 +58,10 @@ class Effect(Enum):
     RESIZE = auto()
     POINTER = auto()
     HOST_COMPUTE = auto()
+    FROM_DLPACK = auto()
+    TO_DLPACK = auto()
+    SET_DEFAULT_DEVICE = auto()
+    DATA_LOADER = auto()
 
     # Training.
     NEW_MODULE = auto()
@@ -63,7 +69,11 @@ class Effect(Enum):
     BACKWARD = auto()
     PARAMETER = auto()
     SAVED_TENSOR_HOOKS = auto()
+    CLIP_GRADIENTS = auto()
     COLLECTIVE = auto()
+    BLOCKING_COLLECTIVE = auto()
+    NEW_GROUP = auto()
+    COALESCING = auto()
     POINT_TO_POINT = auto()
     BATCH_POINT_TO_POINT = auto()
 
@@ -75,7 +85,9 @@ class Effect(Enum):
     FOREIGN_ORDERED_VIEW = auto()
     FOREIGN_KERNEL = auto()
     FOREIGN_LAUNCH = auto()
-    FOREIGN_CONTEXT = auto()
+    FOREIGN_SET_STREAM = auto()
+    FOREIGN_SYNCHRONIZE = auto()
+    FOREIGN_DOWNLOAD = auto()
 
     # Python itself.
     IDENTITY = auto()

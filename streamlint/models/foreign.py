@@ -1,5 +1,8 @@
 """GPU libraries that keep a current stream of their own. Sources: the interoperability pages of CuPy, Numba and Warp,
-and the API references of PyCUDA and TensorRT."""
+and the API references of PyCUDA, TensorRT, ONNX Runtime and Triton."""
+
+import re
+from typing import NamedTuple
 
 from streamlint.models import words
 from streamlint.models.effects import Effect
@@ -21,7 +24,9 @@ FUNCTIONS = {
     "cupy.cuda.Stream.from_external": Effect.FOREIGN_EXTERNAL_STREAM,
     "cupy.cuda.get_current_stream": Effect.FOREIGN_CURRENT_STREAM,
     "cupy.cuda.runtime.deviceSynchronize": Effect.SYNCHRONIZE_DEVICE,
-    "cupy.cuda.Stream.null.synchronize": Effect.SYNCHRONIZE_DEVICE,
+    # torch's streams are non-blocking, so the null stream does not wait for them.
+    "cupy.cuda.Stream.null.synchronize": Effect.FOREIGN_SYNCHRONIZE,
+    "cupy.asnumpy": Effect.FOREIGN_DOWNLOAD,
     # torch's __cuda_array_interface__ names no stream, so nothing is ordered.
     "cupy.asarray": Effect.FOREIGN_VIEW,
     "cupy.fromDlpack": Effect.FOREIGN_VIEW,
@@ -46,7 +51,11 @@ FUNCTIONS = {
     "warp.from_torch": Effect.FOREIGN_VIEW,
     "warp.to_torch": Effect.VIEW,
     "warp.stream_from_torch": Effect.FOREIGN_EXTERNAL_STREAM,
-    "warp.ScopedStream": Effect.FOREIGN_CONTEXT,
+    "warp.stream_to_torch": Effect.EXTERNAL_STREAM,
+    "warp.get_stream": Effect.FOREIGN_CURRENT_STREAM,
+    "warp.set_stream": Effect.FOREIGN_SET_STREAM,
+    "warp.synchronize_stream": Effect.FOREIGN_SYNCHRONIZE,
+    "warp.ScopedStream": Effect.FOREIGN_EXTERNAL_STREAM,
     "warp.launch": Effect.FOREIGN_LAUNCH,
     "warp.synchronize": Effect.SYNCHRONIZE_DEVICE,
     "warp.synchronize_device": Effect.SYNCHRONIZE_DEVICE,
@@ -59,12 +68,31 @@ SCALAR_WRAPPERS = words("intp uintp uint64 int64 c_void_p")
 
 KERNEL_GETTERS = words("get_function")
 MAKE_CURRENT = "use"
+LAUNCH_CONFIGURATION = "forall"
 
-# Methods of a TensorRT execution context, which usually comes from a deserialised engine.
-ENGINE_LIBRARY = "TensorRT"
-ENGINE_BINDS = words("set_tensor_address")
-ENGINE_LAUNCHES = words("execute_async execute_async_v2 execute_async_v3")
-ENGINE_BLOCKING_LAUNCHES = words("execute_v2")
+
+class Engine(NamedTuple):
+    """A method that runs an inference engine over the buffers that were bound to it, or are passed."""
+
+    library: str
+    stream_position: int | None
+    """None if it runs on a stream of the library's choice, and returns when it is done."""
+
+
+ENGINE_BINDS = words("set_tensor_address bind_input bind_output")
+ENGINE_SYNCHRONIZES = words("synchronize_inputs synchronize_outputs")
+ENGINE_LAUNCHES = {
+    "execute_async": Engine("TensorRT", 2),
+    "execute_async_v2": Engine("TensorRT", 1),
+    "execute_async_v3": Engine("TensorRT", 0),
+    "execute_v2": Engine("TensorRT", None),
+    "run_with_iobinding": Engine("ONNX Runtime", None),
+}
+# A session runs on a stream of its own, unless this provider option gives it one.
+OWN_STREAM_LIBRARY, STREAM_OPTION = "ONNX Runtime", "user_compute_stream"
+
 
 # Kernels of these follow torch's current stream.
 KERNEL_DECORATORS = words("triton.jit triton.autotune triton.heuristics")
+# These write through the pointer that is their first argument.
+KERNEL_STORES = re.compile(r"store$|atomic_")

@@ -1,8 +1,6 @@
 """The parts of Python and of test frameworks that decide how code is called."""
 
-import re
-
-from streamlint.models import Hint, words
+from streamlint.models import words
 
 CONTEXT_MANAGER_DECORATORS = words("contextmanager asynccontextmanager")
 FIXTURE_DECORATORS = words("fixture yield_fixture")
@@ -13,6 +11,7 @@ TRANSPARENT_DECORATORS = words("no_grad inference_mode enable_grad autocast wrap
 RECORD_DECORATORS = words("dataclass define frozen")
 RECORD_BASES = words("NamedTuple Struct BaseModel")
 ENUM_BASES = words("Enum IntEnum StrEnum Flag IntFlag")
+CONTAINER_TYPES = words("list dict sequence iterable deque set mapping defaultdict ordereddict")
 SCALAR_TYPES = words("int float bool str bytes dtype device Size ProcessGroup")
 
 SET_UP_AND_TEAR_DOWN = (
@@ -31,24 +30,16 @@ THREAD_CLASS = "threading.Thread"
 
 # Calls into these touch no tensor and no stream.
 INERT_LIBRARIES = words(
-    "math os sys time logging warnings re json typing typing_extensions pathlib random gc inspect traceback enum abc "
+    "os sys time logging warnings re json typing typing_extensions pathlib random gc inspect traceback enum abc "
     "datetime uuid string textwrap importlib platform argparse threading multiprocessing nvtx tqdm weakref"
 )
 INERT_METHODS = words(
-    "debug info warning warn error exception critical format startswith endswith lower upper strip replace "
+    "debug info warning warn error exception critical startswith endswith lower upper strip replace "
     "range_push range_pop elapsed_time"
 )
-# A call with such a name may keep its arguments.
-LIKE_KEEPING = Hint(
-    r"append|add|put|push|save|store|stash|keep|hold|retain|regist|cache|set|insert|submit|queue|track|record|defer",
-    re.IGNORECASE,
-)
-# A call with such a name answers a question, and makes no tensor.
-LIKE_A_LOOKUP = Hint(r"^_*(get|is|has|should|can|use|num|check|find|lookup|collect|extract|list)(_|$)")
-PROTOCOL_METHODS = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ next forward backward")
+# Python or torch calls these, so their callers name the class and not the method.
+PROTOCOL_METHODS = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ forward backward")
+CONSTRUCTORS = ("__init__", "__post_init__")
+CONTEXT_METHODS = words("__enter__ __exit__ __aenter__ __aexit__")
+KEEPING_METHODS = words("append add put push submit record register")
 REFLECTION = words("fields __dict__ vars getattr asdict astuple __slots__ __dataclass_fields__ _fields")
-CALLED_BY_PYTHON = words("__call__ __iter__ __next__ __aiter__ __anext__ __getitem__ __setitem__")
-# An argument with such a name outlives the call.
-LIKE_LONG_LIVED = Hint(r"buf|pool|param|state|static|dst|dest|out")
-# A method with such a name ends an object's use, so nobody calls it between two steps.
-LIKE_SHUTDOWN = Hint(r"close|shutdown|destroy|__del__|stop|clean|tear_?down|terminate|reset|clear", re.IGNORECASE)

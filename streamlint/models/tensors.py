@@ -1,26 +1,15 @@
-"""Tensor functions and methods. Sources: the torch and torch.Tensor references, the "Tensor Views" page, and the
-measurements of blocking calls in docs/stream-behaviour.md."""
+"""Tensor functions and methods, where torch's operator schemas do not say enough. Sources: the torch and torch.Tensor
+references, the "Tensor Views" page, and the measurements of blocking calls in docs/stream-behaviour.md."""
 
 import re
 
-from streamlint.models import Hint, words
+from streamlint.models import words
 from streamlint.models.effects import Effect
 
-VIEWS = words(
-    "view view_as reshape reshape_as flatten unflatten ravel squeeze unsqueeze squeeze_ unsqueeze_ transpose t "
-    "transpose_ t_ permute movedim moveaxis swapaxes swapdims expand expand_as broadcast_to detach detach_ contiguous "
-    "diagonal unfold view_as_real view_as_complex requires_grad_ untyped_storage storage _typed_storage to_local "
-    "share_memory_ atleast_1d atleast_2d as_subclass"
-)
 SLICES = words("narrow select as_strided")
-SPLITS = words("chunk split unbind tensor_split split_with_sizes hsplit vsplit")
 VIEW_ATTRIBUTES = words("data T mT H mH real imag _local_tensor __cuda_array_interface__")
 GRADIENT_ATTRIBUTES = words("grad main_grad")
 
-METADATA_METHODS = words(
-    "size dim ndimension numel nelement element_size stride storage_offset is_contiguous is_pinned get_device "
-    "is_floating_point is_complex is_shared nbytes retain_grad is_tensor result_type"
-)
 METADATA_ATTRIBUTES = words(
     "shape dtype device ndim is_cuda is_cpu is_meta is_sparse is_leaf layout requires_grad nbytes itemsize grad_fn"
 )
@@ -32,48 +21,57 @@ CREATORS = words(
 )
 LIKE_CREATORS = words(
     "empty_like zeros_like ones_like full_like rand_like randn_like randint_like new_empty new_zeros new_ones "
-    "new_full new_empty_strided"
+    "new_full new_empty_strided new"
 )
-UNINITIALISED = words("empty empty_like new_empty empty_strided new_empty_strided")
-RANDOM = words(
-    "rand randn randint randperm rand_like randn_like randint_like normal bernoulli multinomial poisson dropout "
-    "normal_ uniform_ bernoulli_ random_ exponential_ cauchy_ geometric_ log_normal_"
-)
+UNINITIALISED = words("new empty empty_like new_empty empty_strided new_empty_strided")
 
-TO_PYTHON = words("item tolist equal allclose is_nonzero")
-# The size of the result depends on the data, so the host has to wait for it.
-BLOCKING = words(
-    "nonzero argwhere unique unique_consecutive masked_select bincount repeat_interleave one_hot histc inverse"
-)
+TO_PYTHON = words("item tolist is_nonzero")
 MASK_RESULTS = words(
     "eq ne lt le gt ge bool isnan isinf isfinite isin logical_and logical_or logical_not logical_xor any all"
-)
-INDEX_RESULTS = words("arange argmax argmin argsort long int randint randperm nonzero topk sort max min searchsorted")
-# These return several tensors, or do when given a dimension.
-COMPUTE = words(
-    "abs add addcdiv addcmul addmm all amax amin any argmax argmin argsort bfloat16 bmm bool byte ceil clamp clamp_max "
-    "clamp_min clip clone cos cumprod cumsum div dot double eq erf exp flip float floor gather ge gt half index_add "
-    "index_copy index_select int isfinite isinf isnan le lerp log log1p log_softmax logical_and logical_not logical_or "
-    "logsumexp long lt masked_fill matmul max maximum mean median min minimum mm mul multinomial ne neg norm pow prod "
-    "reciprocal relu repeat roll round rsqrt scatter scatter_add sigmoid sign sin softmax sort sqrt square std sub sum "
-    "tanh tile topk tril triu type type_as var where"
 )
 
 # Strings, containers, modules and other objects have these too, so they do not show that a value is a tensor.
 AMBIGUOUS_METHODS = words(
     "add sub sort split size select type storage flatten to cuda cpu half float bfloat16 double gather scatter clone "
-    "detach log repeat max min all any norm equal expand requires_grad_ pin_memory where round tolist numpy dim"
+    "detach log repeat max min all any norm equal expand requires_grad_ pin_memory where round tolist numpy dim "
+    "new index values indices put take resize rename map_ apply_ solve normal unique inverse count_nonzero frac"
 )
 
+
+CONTAINER_METHODS = words("add sort split log select new index values indices put take resize rename")
+
+# The schemas call these writes or new tensors, or have no row for them, but they touch no element.
+VIEWS = words(
+    "squeeze_ unsqueeze_ transpose_ t_ swapaxes_ swapdims_ as_strided_ detach_ requires_grad_ untyped_storage storage "
+    "_typed_storage to_local share_memory_ atleast_1d atleast_2d atleast_3d as_subclass resize_as_ rename refine_names"
+)
+METADATA_METHODS = words("ndimension nelement is_shared nbytes is_tensor is_storage is_same_size")
+# After these, a tensor of two or more dimensions is not contiguous.
+STRIDING = words("t transpose permute movedim moveaxis swapaxes swapdims adjoint diagonal expand expand_as T mT H mH")
+# These copy a tensor that is not contiguous, and are views of any other.
+MAY_COPY = words("contiguous reshape reshape_as flatten ravel")
+# These read only the shape or dtype of their second tensor.
+SECOND_IS_METADATA = words("type_as")
+# The position of the index tensor that picks the rows of the first argument.
+INDEXED_BY = {
+    **dict.fromkeys(("index_copy_", "index_add_", "index_fill_", "index_reduce_", "index_select", "gather"), 2),
+    **dict.fromkeys(("scatter_", "scatter_add_", "scatter_reduce_"), 2),
+    "index_put_": 1,
+}
+# The host waits for these: to learn the size of the result, or to check for an error.
+BLOCKING = words("unique inverse inv solve cholesky eigh eigvalsh eig svd pinv lstsq")
+# The schemas say that the size of these depends on the data. It does not once this argument is given.
+SIZED_BY = {"one_hot": (1, "num_classes"), "repeat_interleave": (None, "output_size")}
+FILLS = words("fill_ zero_")
+
 METHODS = {
-    **dict.fromkeys(COMPUTE, Effect.COMPUTE),
     **dict.fromkeys(VIEWS, Effect.VIEW),
     **dict.fromkeys(SLICES, Effect.SLICE),
-    **dict.fromkeys(SPLITS, Effect.SPLIT),
     **dict.fromkeys(METADATA_METHODS, Effect.METADATA),
     **dict.fromkeys(LIKE_CREATORS, Effect.CREATE_LIKE),
     **dict.fromkeys(TO_PYTHON, Effect.TO_PYTHON),
     **dict.fromkeys(BLOCKING, Effect.BLOCKING_COMPUTE),
+    **dict.fromkeys(words("bfloat16 bool byte char double float half int long short type norm"), Effect.COMPUTE),
     **dict.fromkeys(("cuda", "xpu", "npu"), Effect.TO_DEVICE),
     "to": Effect.MOVE,
     "cpu": Effect.TO_HOST,
@@ -97,27 +95,37 @@ FUNCTIONS = {
     "torch.save": Effect.TO_PYTHON,
     "torch.testing.assert_close": Effect.TO_PYTHON,
     "torch._foreach_copy_": Effect.COPY,
-    "torch.from_dlpack": Effect.VIEW,
-    "torch.utils.dlpack.from_dlpack": Effect.VIEW,
-    "torch.utils.dlpack.to_dlpack": Effect.VIEW,
+    "torch.broadcast_tensors": Effect.VIEW_OF_EACH,
+    "torch.from_dlpack": Effect.FROM_DLPACK,
+    "torch.utils.dlpack.from_dlpack": Effect.FROM_DLPACK,
+    "torch.to_dlpack": Effect.TO_DLPACK,
+    "torch.utils.dlpack.to_dlpack": Effect.TO_DLPACK,
     "torch._utils._flatten_dense_tensors": Effect.COMPUTE,
     "torch._utils._unflatten_dense_tensors": Effect.SPLIT,
-    "torch.nn.functional.one_hot": Effect.BLOCKING_COMPUTE,
-    "torch.nn.utils.clip_grad_norm_": Effect.INERT,
     "torch.compile": Effect.IDENTITY,
-    "numpy.asarray": Effect.HOST_VIEW,
+    "torch.set_default_device": Effect.SET_DEFAULT_DEVICE,
+    "torch.utils.data.DataLoader": Effect.DATA_LOADER,
+    **dict.fromkeys(("numpy.asarray", "numpy.frombuffer", "builtins.memoryview"), Effect.HOST_VIEW),
 }
+
+# NumPy functions and the methods of arrays and buffers. Any other reads its arguments on the host.
+ARRAY_VIEWS = words("reshape ravel transpose squeeze swapaxes moveaxis expand_dims broadcast_to view cast")
+ARRAY_METADATA = words("empty_like zeros_like ones_like full_like shape size ndim result_type can_cast")
+ARRAY_WRITERS = words("fill sort put copyto putmask place itemset partition")
+# Calls that fill the buffer at this position.
+FILLS_BUFFER = {"readinto": 0, "readinto1": 0, "recv_into": 0, "readv": 1, "preadv": 1, "pack_into": 1}
 
 # Any other lower-case function of these modules computes on its tensor arguments.
 COMPUTE_MODULES = words("torch torch.nn.functional torch.nn.init torch.linalg torch.fft torch.special")
 NOT_COMPUTE = re.compile(
-    r"(is|get|set|use|are|has|can)_|_C$|_assert|_check|.*(seed|grad|_mode|autocast|info|type|types|load)$|[A-Z]"
+    r"(is|get|set|use|are|has|can)_|_C$|_assert|_check|.*(seed|grad|_mode|autocast|info|type|types)$|[A-Z]"
 )
 # Names under these prefixes are never looked up in source, even when torch itself is the linted project.
 MODELLED_MODULES = COMPUTE_MODULES | words(
     "torch.cuda torch.nn torch.autograd torch.distributed torch.distributed.distributed_c10d torch.optim torch._C "
     "torch._utils torch.utils._pytree torch.autograd.graph torch.autograd.function torch.profiler torch.nn.parameter "
-    "torch.autograd.profiler torch.utils.data torch._tensor torch.types"
+    "torch.autograd.profiler torch.library torch.ops torch.nn.utils torch.utils.dlpack "
+    "torch.utils.data torch._tensor torch.types"
 )
 HOST_LIBRARIES = words("numpy")
 
@@ -127,28 +135,9 @@ TENSOR_TYPES = words("Tensor Parameter FloatTensor LongTensor IntTensor BoolTens
 DTYPES = re.compile(r"(b?float|u?int|complex)\d*(_\w+)?$|(half|double|long|short|bool)$")
 HOST_DEVICES = words("cpu meta")
 
+DEFAULT_DEVICE_SETTER = "set_default_device"
 NON_BLOCKING = "non_blocking"
 PINNED = "pin_memory"
 DEVICE = "device"
 DTYPE = "dtype"
 OUTPUT_KEYWORDS = words("out output output_tensor")
-
-# Names are only hints, used where the code says nothing else.
-LIKE_HOST_DATA = Hint(r"(^|_)(cpu|host|pinned|pin|np|numpy)(_|$)")
-LIKE_DEVICE_DATA = Hint(r"(^|_)(device|gpu|cuda)(_|$)")
-LIKE_A_LOADER = Hint(r"loader|iter|source|dataset|generator")
-LIKE_A_NUMBER = Hint(
-    r"(^|_)(numel|size|len|count|rank|dim|offset|id|bytes|nbytes|elements|eps|mode|name|enabled)$"
-    r"|^_*(num|n|is|use|has|enable|max|should)_"
-)
-LIKE_A_VIEW = Hint(r"(^|_)(view|reshape|slice|narrow)(_|$)")
-LIKE_A_TENSOR = Hint(r"(^|_)(tensor|grad|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$")
-LIKE_INDICES = Hint(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice", re.IGNORECASE)
-LIKE_A_DTYPE = Hint(r"dtype|precision", re.IGNORECASE)
-LIKE_A_TRANSFER = Hint(
-    r"to_(dev|cuda|gpu)|(^|_)(move|(up|on|pre|re)?load|(pre)?fetch|h2d|pin|transfer|send_to)(_|$)", re.IGNORECASE
-)
-LIKE_A_WEIGHT = Hint(r"(^|_)(weight|bias|param(eter)?s?|cache|table|pool)$")
-LIKE_STATE = Hint(
-    r"weight|bias|scale|cache|table|config|param|(?<!hidden_)state|handle|module|model|layer|pool|ctx|buf"
-)

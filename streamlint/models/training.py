@@ -1,10 +1,9 @@
 """Modules, optimisers, autograd and collectives. Sources: the torch.nn, torch.optim, torch.autograd and
 torch.distributed references, and "Stream semantics of backward passes" in torch's CUDA notes."""
 
-import re
 from typing import NamedTuple
 
-from streamlint.models import Hint, words
+from streamlint.models import words
 from streamlint.models.effects import Effect
 
 MODULE_NAMESPACE = "torch.nn."
@@ -23,13 +22,14 @@ FORWARD = "forward"
 BACKWARD = "backward"
 APPLY = "apply"
 STEP = "step"
+STATE_DICT = "state_dict"
+PARAMETER_ATTRIBUTES = words("weight bias")
+CUSTOM_OP_DECORATORS = words("custom_op triton_op")
+OPERATOR_NAMESPACE = "torch.ops."
 SAVE_FOR_BACKWARD = "save_for_backward"
 SAVED_TENSORS = "saved_tensors"
 # Autograd really passes both values of these, so a wait under one of them is no doubt.
-TWO_VALUED_ATTRIBUTES = words("needs_input_grad")
-LIKE_A_MODEL = Hint(r"(^|_)(model|module|net|layer|forward|fn|func|encoder?|decoder?|\w*norm|proj|experts?|mlp|attn)$")
-LIKE_AFTER_BACKWARD = Hint(r"grad|backward|reduc|step", re.IGNORECASE)
-LIKE_AN_OPTIMIZER = Hint(r"(^|_)opt(im(izer|iser)?)?$")
+REAL_CASE_ATTRIBUTES = words("needs_input_grad")
 
 AUTOGRAD_FUNCTIONS = words("torch.autograd.Function torch.autograd.function.Function")
 
@@ -69,14 +69,18 @@ COLLECTIVES = {
 ALWAYS_ASYNC = words("isend irecv")
 # deepspeed.comm mirrors torch.distributed call for call.
 DISTRIBUTED_MODULES = words("torch.distributed torch.distributed.distributed_c10d deepspeed.comm")
-# These pickle through the host or wait for it.
+# The host waits for these, and so for the current stream.
 BLOCKING_COLLECTIVES = words(
     "barrier monitored_barrier all_gather_object broadcast_object_list gather_object scatter_object_list"
 )
 
 FUNCTIONS = {
     **{f"{module}.{name}": Effect.COLLECTIVE for module in DISTRIBUTED_MODULES for name in COLLECTIVES},
-    **{f"{mod}.{name}": Effect.SYNCHRONIZE_DEVICE for mod in DISTRIBUTED_MODULES for name in BLOCKING_COLLECTIVES},
+    **{f"{mod}.{name}": Effect.BLOCKING_COLLECTIVE for mod in DISTRIBUTED_MODULES for name in BLOCKING_COLLECTIVES},
+    **{f"{module}.new_group": Effect.NEW_GROUP for module in DISTRIBUTED_MODULES},
+    **{f"{module}._coalescing_manager": Effect.COALESCING for module in DISTRIBUTED_MODULES},
+    "torch.nn.utils.clip_grad_norm_": Effect.CLIP_GRADIENTS,
+    "torch.nn.utils.clip_grad_value_": Effect.CLIP_GRADIENTS,
     "torch.distributed.P2POp": Effect.POINT_TO_POINT,
     "torch.distributed.batch_isend_irecv": Effect.BATCH_POINT_TO_POINT,
     "torch.autograd.backward": Effect.BACKWARD,

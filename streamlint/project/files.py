@@ -22,7 +22,7 @@ def still_holds(path: str, state: str) -> bool:
         return _kind_of(path) == state
     if path.endswith(os.sep):
         return _digest_of_names(_names_in(path)) == state
-    data = _contents_of(path)
+    data = contents_of(path)
     return data is not None and digest(data) == state
 
 
@@ -44,17 +44,19 @@ class Recording:
 class Disk:
     def __init__(self) -> None:
         self.records: list[dict[str, str]] = []
+        self.unsaved: dict[str, bytes] = {}
+        """Content that stands in for a file, by absolute path."""
 
     def kind_of(self, path: str) -> str:
         """MISSING, FILE or FOLDER, for an absolute path."""
-        kind = _kind_of(path)
+        kind = FILE if path in self.unsaved else _kind_of(path)
         for record in self.records:
             record.setdefault(path, kind)
         return kind
 
     def read(self, path: str) -> bytes | None:
         path = os.path.abspath(path)
-        data = _contents_of(path)
+        data = self.unsaved[path] if path in self.unsaved else contents_of(path)
         if self.records:
             self.note(path, _kind_of(path) if data is None else digest(data))
         return data
@@ -82,7 +84,7 @@ def _kind_of(path: str) -> str:
     return FILE if stat.S_ISREG(mode) and os.access(path, os.R_OK) else MISSING
 
 
-def _contents_of(path: str) -> bytes | None:
+def contents_of(path: str) -> bytes | None:
     """Stops just past the size limit, which is enough for a reader to tell that the file is too large."""
     if _kind_of(path) != FILE:
         return None
@@ -102,3 +104,8 @@ def _names_in(folder: str) -> list[str]:
 
 def _digest_of_names(names: list[str]) -> str:
     return digest(os.fsencode("\0".join(names)))
+
+
+def stamp_of(status: os.stat_result) -> str:
+    """Stands for the content. The change time is in it, as no tool can set that back."""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 
-from streamlint.project.files import Disk, Recording, digest, still_holds
-from streamlint.project.resolution import INIT, Resolver
+from streamlint.project.files import Disk, Recording, digest
+from streamlint.project.resolution import Resolver
+from streamlint.project.tree import INIT
 from streamlint.source.limits import MAX_FILE_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from streamlint.source.ir import Block
+    from streamlint.project.index import Indexes
+    from streamlint.source.ir import Block, Node
     from streamlint.source.layout import Layout
     from streamlint.source.text import Source
 
@@ -20,10 +22,13 @@ _CACHE_BYTES = 120_000_000
 class Module:
     """A file's code. Within the linting of one file, one path always gives the same Module."""
 
-    __slots__ = ("body", "is_namespace", "is_package", "location", "name", "source")
+    __slots__ = ("_layout", "body", "is_namespace", "is_package", "location", "mask", "name", "source")
 
-    def __init__(self, source: Source, body: Block, name: str, location: str) -> None:
+    def __init__(self, source: Source, layout: Layout, body: Block, name: str, location: str) -> None:
         self.source = source
+        self._layout = layout
+        self.mask = layout.mask
+        """The text without its strings and comments, at the same offsets."""
         self.body = body
         self.name = name
         self.location = location
@@ -32,12 +37,20 @@ class Module:
         """A folder with no `__init__.py`. Its body is empty, and an installed package of that name would win."""
         self.is_package = self.is_namespace or os.path.basename(location) == INIT
 
+    def code(self, node: Node) -> str:
+        return self.mask[node.start : node.end]
+
+    def words(self, node: Node) -> frozenset[str]:
+        """The names that a piece of code uses."""
+        return self._layout.words(node.start, node.end)
+
 
 class Project:
     """Lives across linted files. It keeps parsed code by content, so nothing depends on what was linted before."""
 
-    def __init__(self) -> None:
-        self._disk = Disk()
+    def __init__(self, indexes: Indexes | None = None) -> None:
+        self.disk = Disk()
+        self._indexes = indexes
         self._parsed: dict[str, tuple[Layout, Block]] = {}
         """By digest, least recently used first."""
         self._begin("")
@@ -59,48 +72,41 @@ class Project:
         key = (importer.location, dotted, level)
         if key not in self._found:
             location = self._resolver.resolve(*key)
-            self._found[key] = None if location is None else self._imported(location)
+            self._found[key] = None if location is None else self.module_at(location)
         return self._found[key]
 
-    def locate(self, importer_path: str, dotted: str, level: int) -> str | None:
-        """The absolute path of the file that `find` would read."""
-        location = Resolver(self._disk).resolve(os.path.abspath(importer_path), dotted, level)
-        return None if location is None or location.endswith(os.sep) else location
-
     def read(self, path: str) -> bytes | None:
-        return self._disk.read(path)
+        return self.disk.read(path)
 
     def list_folder(self, path: str) -> list[str]:
         """The sorted names in a folder; none if it is missing."""
-        return self._disk.list_folder(path)
+        return self.disk.list_folder(path)
 
     def track(self) -> Recording:
         """`with project.track() as seen:` maps each path that the block depends on to its state."""
-        self._forget_probes()
-        return Recording(self._disk)
-
-    def unchanged(self, seen: dict[str, str]) -> bool:
-        return all(still_holds(path, state) for path, state in seen.items())
+        self._begin("")
+        return Recording(self.disk)
 
     def _begin(self, path: str) -> None:
         self._linted = os.path.abspath(path) if path else ""
         self._shows_absolute_paths = os.path.isabs(path)
         self._modules: dict[str, Module | None] = {}
         self._digests: dict[str, str] = {}
+        self._asked: dict[str, None] = {}
         self._forget_probes()
 
     def _forget_probes(self) -> None:
-        self._resolver = Resolver(self._disk, self._linted)
+        self._resolver = Resolver(self.disk, self._linted)
         self._found: dict[tuple[str, str, int], Module | None] = {}
 
-    def _imported(self, location: str) -> Module | None:
+    def module_at(self, location: str) -> Module | None:
         from streamlint.source.text import SourceError
 
         if location in self._digests:
-            self._disk.note(location, self._digests[location])
+            self.disk.note(location, self._digests[location])
         if location not in self._modules:
             self._modules[location] = None
-            data = b"" if location.endswith(os.sep) else self._disk.read(location)
+            data = b"" if location.endswith(os.sep) else self.disk.read(location)
             if data is None:
                 return None
             key = digest(data)
@@ -131,7 +137,7 @@ class Project:
             layout = Layout(_decode(data) if text is None else text)
             parsed = layout, Outline(layout, 0, len(layout.text))
         layout, body = self._parsed[key] = parsed
-        return Module(Source(path, layout.text), body, self._resolver.dotted_name(location), location)
+        return Module(Source(path, layout.text), layout, body, self._resolver.dotted_name(location), location)
 
     def _trim_cache(self) -> None:
         sizes = {key: layout.footprint() for key, (layout, _) in self._parsed.items()}
@@ -141,6 +147,21 @@ class Project:
                 break
             del self._parsed[key]
             excess -= size
+
+    def mentioning(self, name: str) -> list[str]:
+        """The absolute paths of the files of the linted file's project in which the name occurs."""
+        if self._indexes is None:
+            return []
+        self._asked[name] = None
+        found = self._indexes.of(*self._resolver.project_of(self._linted)).mentioning(name)
+        unsaved = [path for path, data in self.disk.unsaved.items() if name.encode() in data and path not in found]
+        return found + unsaved
+
+    def index_state(self) -> str | None:
+        """What the index was asked since `load`, and what it answered."""
+        if self._indexes is None or not self._asked:
+            return None
+        return self._indexes.state(*self._resolver.project_of(self._linted), list(self._asked))
 
 
 def _decode(data: bytes) -> str:

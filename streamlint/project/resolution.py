@@ -6,11 +6,9 @@ import os
 import sys
 
 from streamlint.project.files import FILE, FOLDER, Disk
+from streamlint.project.tree import BUILD_FILES, INIT, INSTALL_FOLDERS
 
-INIT = "__init__.py"
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _SOURCE_FOLDERS = ("src", "python")
-_INSTALL_FOLDERS = ("site-packages", "dist-packages")
 
 
 class Resolver:
@@ -69,7 +67,7 @@ class Resolver:
     def _project_folders(self, folder: str) -> tuple[list[str], bool]:
         """`folder` and those above it within the project, and whether the last one is marked as the project's top."""
         folders = []
-        while os.path.basename(folder) not in _INSTALL_FOLDERS:
+        while os.path.basename(folder) not in INSTALL_FOLDERS:
             folders.append(folder)
             if self._kind(os.path.join(folder, ".git")) or (
                 self._has_build_file(folder) and not self._is_package(folder)
@@ -92,10 +90,22 @@ class Resolver:
         return self._kind(os.path.join(folder, INIT)) == FILE
 
     def _has_build_file(self, folder: str) -> bool:
-        return any(self._kind(os.path.join(folder, name)) for name in _BUILD_FILES)
+        return any(self._kind(os.path.join(folder, name)) for name in BUILD_FILES)
 
     def _kind(self, path: str) -> str:
         kind = self._kinds.get(path)
         if kind is None:
             kind = self._kinds[path] = self._disk.kind_of(path)
         return kind
+
+    def project_of(self, path: str) -> tuple[str, bool]:
+        """The root of the file's project, and whether a build file or a repository marks it."""
+        folders, is_marked = self._project_folders(os.path.dirname(path))
+        if is_marked:
+            return folders[-1], True
+        packages = [folder for folder in folders if self._is_package(folder)]
+        if not packages:
+            return os.path.dirname(path), False
+        holder = os.path.dirname(packages[-1])
+        # The other packages of an environment are no part of this one.
+        return packages[-1] if os.path.basename(holder) in INSTALL_FOLDERS else holder, False

@@ -8,9 +8,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
 
-    from streamlint.diagnostics import Diagnostic
+    from streamlint.diagnostics import Diagnostic, HandOffRecord
 
-__all__ = ["FORMATS", "printable", "render", "render_statistics", "summary", "use_color"]
+__all__ = ["FORMATS", "hand_off_summary", "printable", "render", "render_statistics", "summary", "use_color"]
 
 FORMATS = ("full", "concise", "json", "sarif", "github")
 
@@ -62,3 +62,12 @@ def summary(
     from streamlint.report.statistics import summarize
 
     return summarize(diagnostics, fixed, baselined, fix, unsafe)
+
+
+def hand_off_summary(records: Sequence[HandOffRecord]) -> str:
+    """What was checked, as one line."""
+    ordered, faulty, unverified = (
+        sum(each.verdict == name for each in records) for name in ("ordered", "faulty", "unverified")
+    )
+    hint = " (`--extend-select STL906` lists them)" if unverified else ""
+    return f"Hand-offs: {ordered} ordered, {faulty} faulty, {unverified} unverified{hint}."

@@ -15,8 +15,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import NamedTuple
 
+from streamlint.atomic import write_atomically
 from streamlint.diagnostics import Diagnostic
-from streamlint.report.atomic import write_atomically
 from streamlint.report.document import Documents, Part
 from streamlint.report.terminal import printable
 

@@ -14,6 +14,7 @@ _FAMILIES = {
     "STL3": "Memory is reused while a stream still needs it",
     "STL4": "A call ignores the current stream",
     "STL5": "C++ and CUDA extensions",
+    "STL6": "CUDA graphs",
     "STL9": "The tool itself",
 }
 _NOTICE = "<!-- Generated from streamlint/rules/ by `python -m streamlint.report.rule_pages docs/rules`. -->\n"

@@ -17,9 +17,9 @@ every release. torch's own modules may use it.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, spelling, state, syntax
 from streamlint.source import ir

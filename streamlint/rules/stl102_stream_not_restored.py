@@ -25,11 +25,11 @@ A switch that is never undone is taken to be permanent, and is not reported.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault, StateHazard
+from streamlint.analysis.domain.trace import StreamKind
+from streamlint.analysis.domain.values import Symbol
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault, StateHazard
-from streamlint.analysis.trace import LaneKind
-from streamlint.analysis.values import Symbol
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, operands, spelling, state, syntax
 from streamlint.source import ir
@@ -80,7 +80,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _try_finally(findings: Findings, hazard: StateHazard) -> Fix:
     switch, restore, module = hazard.site, hazard.other, hazard.site.module
-    stream = spelling.stream(hazard, switch, hazard.lane)
+    stream = spelling.stream(hazard, switch, hazard.stream)
     header = (
         f"with {spelling.device_module(switch, switch) or 'torch.cuda'}.stream({stream.text if stream else 'stream'}):"
     )
@@ -182,4 +182,4 @@ def _restore_saved(findings: Findings, hazard: StateHazard) -> Fix:
 
 
 def _is_callers_stream(symbol: Symbol) -> bool:
-    return symbol.lane is not None and symbol.lane.kind is LaneKind.ENTRY
+    return symbol.stream is not None and symbol.stream.kind is StreamKind.ENTRY

@@ -26,9 +26,9 @@ the caller's stream, and with it the caller's device, last.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, spelling, state, syntax
 
@@ -81,7 +81,7 @@ def _restore_device(findings: Findings, hazard: StateHazard, last: Site | None) 
 
 def _restore_destination(findings: Findings, hazard: StateHazard) -> Fix:
     switch, first = hazard.site, hazard.other
-    module, stream = spelling.device_module(switch, switch), spelling.stream(hazard, switch, hazard.lane)
+    module, stream = spelling.device_module(switch, switch), spelling.stream(hazard, switch, hazard.stream)
     name = state.new_variable(findings, switch, first, "destination_stream") if first else None
     device = f"{stream.text if stream else 'stream'}.device"
     save = f"{name or 'destination_stream'} = {module or spelling.DEFAULT_MODULE}.current_stream({device})"

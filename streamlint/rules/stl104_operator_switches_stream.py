@@ -22,9 +22,9 @@ on that stream, unordered with the work before it.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Fault, StateHazard
+from streamlint.analysis.domain.trace import Access
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Fault, StateHazard
-from streamlint.analysis.trace import Access
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, spelling, state, syntax
 from streamlint.rules.shared.wording import quoted

@@ -21,9 +21,9 @@ for `s` runs on the current stream, and waiting for `s` does not wait for it.
 from collections.abc import Iterator
 from itertools import takewhile
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, state, syntax
 from streamlint.rules.shared.wording import quoted

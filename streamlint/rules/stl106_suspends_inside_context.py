@@ -23,8 +23,8 @@ manager or a pytest fixture is meant to do that, and is not reported.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, state
 from streamlint.source import ir

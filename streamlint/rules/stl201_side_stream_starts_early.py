@@ -21,17 +21,36 @@ run. Writing into a fresh `empty()` counts too: its block may still be in use on
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
-from streamlint.diagnostics import Diagnostic
-from streamlint.rules.shared import races
+from streamlint.diagnostics import Diagnostic, Fix
+from streamlint.rules.shared import edits, races, spelling, state
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.MISSING_FORK):
         verb = "written" if race.second.writes else "read"
         message = (
-            f"{races.name_of(race, words)} may be {verb} on {words.stream(race.second.lane)} "
-            f"before {words.stream(race.first.lane)} has finished with it"
+            f"{races.name_of(race, words)} may be {verb} on {words.stream(race.second.stream)} "
+            f"before {words.stream(race.first.stream)} has finished with it"
         )
         note = "switching to a stream does not make it wait"
         yield races.diagnostic(findings, race, words, "STL201", message, note=note)
+    for hazard in state.with_faults(findings, Fault.SWITCHED_WITHOUT_WAIT):
+        site, stream = hazard.site, spelling.stream(hazard, hazard.site, hazard.stream)
+        current = spelling.current_stream(site)
+        line = (
+            f"{stream.text if stream else 'stream'}.wait_stream({current.text if current else spelling.CURRENT_STREAM})"
+        )
+        is_placed = stream and current and site.module is findings.module
+        yield state.diagnostic(
+            findings,
+            hazard,
+            "STL201",
+            f"the caller goes on under {state.stream_name(findings, hazard)}, "
+            "which never waits for the work that it has queued",
+            "switches with no wait",
+            (hazard.other, "a new stream"),
+            note="switching to a stream does not make it wait",
+            fix=Fix("wait for the caller's stream first", line, edits.insert_before(site, line) if is_placed else ()),
+        )

@@ -21,8 +21,8 @@ caller is left an event or another method to wait with.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.trace import StreamKind
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.trace import LaneKind
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
 
@@ -32,9 +32,9 @@ _BLOCKING_CALLS = (".item()", ".cpu()", ".tolist()")
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.MISSING_JOIN):
         verb = "overwritten" if race.second.writes else "read"
-        message = f"{races.name_of(race, words)} may be {verb} before {words.stream(race.first.lane)} writes it"
+        message = f"{races.name_of(race, words)} may be {verb} before {words.stream(race.first.stream)} writes it"
         blocking = next(filter(race.second.site.text.endswith, _BLOCKING_CALLS), None)
         note = f"`{blocking}` waits only for the current stream" if blocking else ""
-        if race.second.lane.kind is LaneKind.DEFAULT and race.first.lane.kind is LaneKind.ENTRY:
+        if race.second.stream.kind is StreamKind.DEFAULT and race.first.stream.kind is StreamKind.ENTRY:
             note = "the caller need not be on the default stream, where every new thread starts"
         yield races.diagnostic(findings, race, words, "STL202", message, note=note)

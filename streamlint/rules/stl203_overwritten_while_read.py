@@ -31,6 +31,6 @@ from streamlint.rules.shared import races
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.OVERWRITE):
-        reader = words.stream(race.first.lane)
+        reader = words.stream(race.first.stream)
         message = f"{races.name_of(race, words)} may be overwritten while {reader} still reads it"
         yield races.diagnostic(findings, race, words, "STL203", message)

@@ -26,8 +26,8 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.EARLY_HOST_READ):
         verb = "overwrite" if race.second.writes else "read"
         message = f"the host may {verb} {races.name_of(race, words)} before its non-blocking download has finished"
-        between = timeline.waits_between(race.entry.trace, race.first, race.second.lane, race.second.index)
-        if any(wait.awaited is race.first.lane and wait.waiter is not race.second.lane for wait in between):
+        between = timeline.waits_between(race.entry.trace, race.first, race.second.stream, race.second.index)
+        if any(wait.awaited is race.first.stream and wait.waiter is not race.second.stream for wait in between):
             note = "a wait between streams does not hold the host back"
         else:
             note = "a non-blocking copy returns before the data has arrived"

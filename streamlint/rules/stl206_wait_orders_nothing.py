@@ -1,11 +1,13 @@
 """A wait orders nothing, and leaves a race behind.
 
 ## Why it matters
-The code looks synchronised and is not. There are three such waits:
+The code looks synchronised and is not. These waits order nothing:
 
 - A stream waits on itself. Inside `with torch.cuda.stream(s)`, `current_stream()` is `s`.
 - The event has not been recorded yet. Waiting on it returns at once.
 - The wait names `default_stream()`, but the work is on the caller's stream, which need not be the default one.
+- It names a stream, or an event of one, that did not do the work.
+- `synchronize()` waits for the current device, and the work is on another.
 
 ## Example
 ```diff
@@ -25,11 +27,11 @@ The code looks synchronised and is not. There are three such waits:
 from collections.abc import Iterator
 from dataclasses import replace
 
+from streamlint.analysis.domain.hazards import Fault, Futility, Race
+from streamlint.analysis.domain.trace import EmptyWait
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Futility, Race
-from streamlint.analysis.trace import EmptyWait
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, races, syntax
+from streamlint.rules.shared import edits, races, state, syntax
 from streamlint.rules.shared.wording import Words
 
 _WORDING = {
@@ -38,6 +40,8 @@ _WORDING = {
         "inside a stream block, `current_stream()` is that block's stream",
     ),
     Futility.NOT_YET_RECORDED: ("this event has not been recorded yet", "a wait covers only the recordings before it"),
+    Futility.IDLE_STREAM: ("this names a stream that did not do the work", "an event covers only its own stream"),
+    Futility.OTHER_DEVICE: ("this waits for another device", "`synchronize()` waits for the current device only"),
     Futility.DEFAULT_STREAM: (
         "this wait names the default stream, not the caller's",
         "the two differ when the caller runs on a side stream",
@@ -52,6 +56,16 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
         message = f"{cause}, so nothing orders the uses of {races.name_of(race, words)}"
         fix = _fix(findings, race, words)
         yield races.diagnostic(findings, race, words, "STL206", message, note=note, fix=fix, primary="orders nothing")
+    for hazard in state.with_faults(findings, Fault.SYNCHRONISES_IDLE_DEVICE):
+        yield state.diagnostic(
+            findings,
+            hazard,
+            "STL206",
+            "this waits for the current device, and all the work is on another",
+            "orders nothing",
+            (hazard.other, "launched on another device"),
+            fix=Fix("name the device", f"{hazard.site.text.removesuffix(')')}device)"),
+        )
 
 
 def _fix(findings: Findings, race: Race, words: Words) -> Fix:
@@ -63,7 +77,7 @@ def _fix(findings: Findings, race: Race, words: Words) -> Fix:
     if race.futility is Futility.NOT_YET_RECORDED:
         return _move_after_recording(race) or added
     # In a helper, the same wait may do real work for another caller.
-    block = race.second.block if race.second.lane.is_side else race.first.block
+    block = race.second.block if race.second.stream.is_side else race.first.block
     is_always_futile = block is not None and block.site.frame is wait.frame
     return replace(added, edits=added.edits + edits.remove(wait)) if added.edits and is_always_futile else added
 
@@ -72,7 +86,7 @@ def _name_current_stream(race: Race) -> Fix | None:
     """Not inside the side stream's block, where the current stream is that stream."""
     wait = race.focus
     text = wait.module.source.text[wait.node.start : wait.node.end]
-    block = race.second.block if race.second.lane.is_side else race.first.block
+    block = race.second.block if race.second.stream.is_side else race.first.block
     holder = block.site.statement if block else None
     inside = wait.seen_from(block.site) if block else None
     if "default_stream(" not in text or (holder and inside and syntax.contains(holder, inside.node)):

@@ -20,8 +20,8 @@ a capture, so the fault shows only where graphs are on.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Fault, StateHazard
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, spelling, state, syntax
 from streamlint.source import ir
@@ -44,12 +44,12 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _fix(findings: Findings, hazard: StateHazard) -> Fix:
     advice, end = "join it before the capture ends", hazard.detail
-    fallback = Fix(advice, f"{spelling.CURRENT_STREAM}.wait_stream({spelling.guess(hazard.lane)})")
+    fallback = Fix(advice, f"{spelling.CURRENT_STREAM}.wait_stream({spelling.guess(hazard.stream)})")
     if end is None or end.module is not findings.module:
         return fallback
     block = end.statement if isinstance(end.statement, ir.With) else None
     last = syntax.at(end, block.body[-1]) if block else end
-    stream, here = spelling.stream(hazard, last, hazard.lane), spelling.current_stream(last)
+    stream, here = spelling.stream(hazard, last, hazard.stream), spelling.current_stream(last)
     if stream is None or here is None or isinstance(last.statement, ir.Return):
         return fallback
     line = edits.guarded(last, f"{here.text}.wait_stream({stream.text})", stream)

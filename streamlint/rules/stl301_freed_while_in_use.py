@@ -28,20 +28,21 @@ another class with such a method.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault, Reuse, StateHazard
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault, Reuse, StateHazard
-from streamlint.analysis.naming import Expression
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, operands, reuses, spelling, syntax, waits
+from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.wording import Words, label
 from streamlint.source import ir
+from streamlint.source.walking import walk
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for reuse, words in reuses.all_of(findings):
         if reuse.misplaced is None:
-            name, user = reuses.name_of(reuse, words), words.stream(reuse.use.lane)
+            name, user = reuses.name_of(reuse, words), words.stream(reuse.use.stream)
             message = f"the memory of {name} may be reused while {user} still needs it"
             yield reuses.diagnostic(findings, reuse, words, "STL301", message, _fix(findings, reuse, words))
     for hazard in findings.hazards:
@@ -60,8 +61,8 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _fix(findings: Findings, reuse: Reuse, words: Words) -> Fix:
     use = reuse.use
-    advice = f"tell the allocator that {words.stream(use.lane)} uses it"
-    example = f"{words.tensor_text(use) or 'tensor'}.record_stream({spelling.guess(use.lane)})"
+    advice = f"tell the allocator that {words.stream(use.stream)} uses it"
+    example = f"{words.tensor_text(use) or 'tensor'}.record_stream({spelling.guess(use.stream)})"
     fallback = Fix(f"{advice}, or keep the tensor until that use is over", example)
     for site, lines in _recordings(findings, reuse):
         places = _same_yields(site) if site is use.storage.handover else [site]
@@ -77,31 +78,31 @@ def _same_yields(handover: Site) -> list[Site]:
     if not levels or handover.statement is None:
         return [handover]
     text = syntax.at(handover, handover.statement).text
-    nodes = (node for statement in levels[0][0] for node in syntax.walk(statement) if isinstance(node, ir.ExprStmt))
+    nodes = (node for statement in levels[0][0] for node in walk(statement) if isinstance(node, ir.ExprStmt))
     places = (syntax.at(handover, node) for node in nodes if node.start > handover.node.start)
     return [handover, *(place for place in places if place.text == text)]
 
 
 def _recordings(findings: Findings, reuse: Reuse) -> Iterator[waits.Insertion]:
-    lane = reuse.use.lane
+    stream = reuse.use.stream
     for site, tensor in _tensors(findings, reuse):
         # Where the side stream is None, the tensor may be on the host, which has no `record_stream`.
-        side = spelling.stream(reuse, site, lane if lane.is_side else reuse.owner)
-        if not lane.is_side:
-            stream = spelling.current_stream(site, lane, reuse.block, side)
-        elif side is not None and side.text == lane.name and "[" not in side.text:
-            stream = side
+        side = spelling.stream(reuse, site, stream if stream.is_side else reuse.owner)
+        if not stream.is_side:
+            stream_name = spelling.current_stream(site, stream, reuse.block, side)
+        elif side is not None and side.text == stream.name and "[" not in side.text:
+            stream_name = side
         else:
-            stream = spelling.current_stream(site, lane, reuse.block)
-        if stream is not None:
+            stream_name = spelling.current_stream(site, stream, reuse.block)
+        if stream_name is not None:
             checked = [tensor, side] if side else [tensor]
-            yield site, edits.guarded(site, f"{tensor.text}.record_stream({stream.text})", *checked)
+            yield site, edits.guarded(site, f"{tensor.text}.record_stream({stream_name.text})", *checked)
 
 
 def _tensors(findings: Findings, reuse: Reuse) -> Iterator[tuple[Site, Expression]]:
     """Places where the using stream is current, and what the tensor is called there."""
     use, handover = reuse.use, reuse.use.storage.handover
-    if handover and not use.lane.is_side and handover.module is findings.module and _can_be_repeated(handover):
+    if handover and not use.stream.is_side and handover.module is findings.module and _can_be_repeated(handover):
         yield handover, Expression(handover.text, False)
     for site in waits.places_for(findings, use):
         written = operands.spelled(use) if site is use.site else None

@@ -22,8 +22,8 @@ the block is reused as if the call were not there.
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Reuse
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Reuse
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, reuses, spelling, syntax
 from streamlint.rules.shared.wording import quoted
@@ -38,25 +38,27 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             message = (
                 f"`record_stream` names {words.stream(reuse.owner)}, which allocated "
                 f"{quoted(tensor) if tensor else 'the tensor'}, "
-                f"so its use on {words.stream(reuse.use.lane)} is unprotected"
+                f"so its use on {words.stream(reuse.use.stream)} is unprotected"
             )
             fix = _fix(findings, reuse, tensor or "tensor")
             yield reuses.diagnostic(findings, reuse, words, "STL302", message, fix, "has no effect")
 
 
 def _fix(findings: Findings, reuse: Reuse, tensor: str) -> Fix:
-    site, call, lane = reuse.focus, reuse.focus.node, reuse.use.lane
+    site, call, stream = reuse.focus, reuse.focus.node, reuse.use.stream
     advice = "name the stream that uses it"
-    stream = spelling.stream(reuse, site, lane)
-    if stream is None and not lane.is_side:
+    stream_name = spelling.stream(reuse, site, stream)
+    if stream_name is None and not stream.is_side:
         if _is_in_stream_block(reuse):
             return Fix(f"{advice}, after the stream block", f"{tensor}.record_stream({spelling.CURRENT_STREAM})")
         owner = spelling.stream(reuse, site, reuse.owner)
-        stream = spelling.current_stream(site, lane, reuse.block, None if owner and owner.may_be_none else owner)
+        stream_name = spelling.current_stream(site, stream, reuse.block, None if owner and owner.may_be_none else owner)
     arguments = syntax.arguments(call) if isinstance(call, ir.Call) else []
-    if stream is None or stream.may_be_none or site.module is not findings.module or len(arguments) != 1:
-        return Fix(advice, f"{tensor}.record_stream({spelling.guess(lane)})")
-    return Fix(advice, f"{tensor}.record_stream({stream.text})", edits.replace_node(site, arguments[0], stream.text))
+    if stream_name is None or stream_name.may_be_none or site.module is not findings.module or len(arguments) != 1:
+        return Fix(advice, f"{tensor}.record_stream({spelling.guess(stream)})")
+    return Fix(
+        advice, f"{tensor}.record_stream({stream_name.text})", edits.replace_node(site, arguments[0], stream_name.text)
+    )
 
 
 def _is_in_stream_block(reuse: Reuse) -> bool:

@@ -18,9 +18,9 @@ after it. The rule fires only when the target torch version excludes every fixed
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, spelling, state
 

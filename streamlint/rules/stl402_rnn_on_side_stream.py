@@ -19,8 +19,8 @@ stream than their inputs and outputs. The rule fires only when the target torch 
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Fault
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import state
 

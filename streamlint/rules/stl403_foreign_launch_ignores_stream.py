@@ -24,8 +24,8 @@ operations that write their inputs and read their results.
 import re
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.trace import Access
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.trace import Access
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, races, spelling
 
@@ -42,7 +42,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
         foreign, own = (race.second, race.first) if race.second.library else (race.first, race.second)
         message = (
             f"{foreign.library} uses {races.name_of(race, words)} on {words.stream_of(foreign)}, "
-            f"while torch uses it on {words.stream(own.lane)}"
+            f"while torch uses it on {words.stream(own.stream)}"
         )
         note = f"{foreign.library} does not follow torch's current stream"
         yield races.diagnostic(findings, race, words, "STL403", message, note=note, fix=_fix(findings, foreign))

@@ -13,16 +13,13 @@ import os
 import sys
 import time
 import zlib
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import streamlint
-from streamlint.config.selection import UNUSED_SUPPRESSION
-from streamlint.project.files import digest, still_holds
+from streamlint.atomic import write_atomically
+from streamlint.project.files import digest, stamp_of, still_holds
+from streamlint.project.index import Indexes
 from streamlint.runner.tasks import Outcome, Task, read_file
-
-if TYPE_CHECKING:
-    from streamlint.borrowed import Import
-    from streamlint.diagnostics import Diagnostic
 
 # A file changed this recently could change again within the same tick of its file system's clock.
 SETTLING_NANOSECONDS = 2_000_000_000
@@ -46,46 +43,66 @@ class Cache:
         self._shards: dict[str, Shard] = {}
         self._changes: dict[str, Shard] = {}
         self._still_holds = functools.cache(still_holds)
+        self._index_holds = Indexes(self._folder).still_holds
         self._criteria: dict[object, str] = {}
 
-    def matters(self, path: str, status: os.stat_result, criteria: object) -> bool | list[Import] | None:
-        """What the look at the bytes said, if the file is untouched since: yes, or the imports that it depends on."""
+    def matters(self, path: str, status: os.stat_result, criteria: object) -> bool | None:
+        """What the look at the bytes said, if the file is untouched since."""
         entry = self._entry(path, "triage")
-        if entry and entry[0] == _stamp(status) and entry[1] == self._key(criteria):
-            return entry[2] if isinstance(entry[2], list) else bool(entry[2])
-        return None
+        return bool(entry[2]) if entry and entry[:2] == [stamp_of(status), self._key(criteria)] else None
 
-    def record_matters(self, path: str, status: os.stat_result, criteria: object, matters: bool | list[Import]) -> None:
+    def record_matters(self, path: str, status: os.stat_result, criteria: object, matters: bool) -> None:
         if _changed_at(status) < self._started - SETTLING_NANOSECONDS:
-            self._record(path, "triage", [_stamp(status), self._key(criteria), matters])
+            self._record(path, "triage", [stamp_of(status), self._key(criteria), matters])
 
-    def findings(self, task: Task) -> list[Diagnostic] | None:
-        """The earlier result, if the settings and every path that it depended on are the same."""
+    def outcome(self, task: Task) -> Outcome | None:
+        """The earlier result, if the settings, every path that it read and the index's answers are the same."""
         entry = self._entry(os.path.join(self._cwd, task.path), "findings")
         if not entry or entry[0] != self._task_key(task):
             return None
-        _, depends_on, encoded = entry
+        _, depends_on, index_state, diagnostics, hand_offs = entry
         if not all(self._still_holds(other, state) for other, state in depends_on.items()):
             return None
-        if not encoded:
-            return []
+        if index_state is not None and not self._index_holds(index_state):
+            return None
+        if not diagnostics and not hand_offs:
+            return Outcome([])
         from streamlint.runner.codec import decode
 
-        return decode(encoded)
+        return Outcome(decode(diagnostics), hand_offs=decode(hand_offs))
 
-    def record_findings(self, task: Task, outcome: Outcome) -> None:
+    def record_outcome(self, task: Task, outcome: Outcome) -> None:
         if outcome.depends_on is not None:
             from streamlint.runner.codec import encode
 
-            entry = [self._task_key(task), outcome.depends_on, encode(outcome.diagnostics)]
+            found = encode(outcome.diagnostics), encode(outcome.hand_offs)
+            entry = [self._task_key(task), outcome.depends_on, outcome.index_state, *found]
             self._record(os.path.join(self._cwd, task.path), "findings", entry)
+
+    def prepared_folder(self) -> str | None:
+        """None if it cannot be written."""
+        try:
+            os.makedirs(self._folder, exist_ok=True)
+            with os.scandir(self._folder) as listing:
+                entries = list(listing)
+            if not entries:  # A folder that already holds the user's files must not be hidden from git.
+                for name, text in _MARKER_FILES.items():
+                    with open(os.path.join(self._folder, name), "w") as file:
+                        file.write(text)
+        except OSError:
+            return None
+        for entry in entries:
+            with contextlib.suppress(OSError):
+                if entry.name.endswith(_SHARD_SUFFIX) and entry.stat().st_mtime < time.time() - MAX_AGE_SECONDS:
+                    os.unlink(entry.path)
+        return self._folder
 
     def save(self) -> None:
         """Does nothing if the folder cannot be written."""
         if not self._changes:
             return
         with contextlib.suppress(OSError):
-            self._prepare_folder()
+            self.prepared_folder()
             for folder, changes in self._changes.items():
                 # Read again, to keep what an overlapping run has added.
                 shard = {**self._load(folder), **changes}
@@ -98,9 +115,7 @@ class Cache:
         return self._criteria[criteria]
 
     def _task_key(self, task: Task) -> str:
-        # Only the search for unused suppressions depends on which rules are selected.
-        selection = task.selection if task.selection.enables(UNUSED_SUPPRESSION) else None
-        return self._key((self._cwd, task.options, selection))
+        return self._key((self._cwd, task.options))
 
     def _entry(self, path: str, kind: str) -> Any:
         folder, _, name = path.rpartition(os.sep)
@@ -127,33 +142,7 @@ class Cache:
 
     def _store(self, folder: str, shard: Shard) -> None:
         body = json.dumps(shard, separators=(",", ":")).encode()
-        path = self._shard_path(folder)
-        temporary = f"{path}.{os.urandom(6).hex()}{_SHARD_SUFFIX}"
-        try:
-            with open(temporary, "xb") as file:
-                file.write(self._header(folder, body) + b"\n" + body)
-            os.replace(temporary, path)
-        finally:
-            with contextlib.suppress(OSError):
-                os.unlink(temporary)
-
-    def _prepare_folder(self) -> None:
-        os.makedirs(self._folder, exist_ok=True)
-        with os.scandir(self._folder) as listing:
-            entries = list(listing)
-        if not entries:  # A folder that already holds the user's files must not be hidden from git.
-            for name, text in _MARKER_FILES.items():
-                with open(os.path.join(self._folder, name), "w") as file:
-                    file.write(text)
-        for entry in entries:
-            with contextlib.suppress(OSError):
-                if entry.name.endswith(_SHARD_SUFFIX) and entry.stat().st_mtime < time.time() - MAX_AGE_SECONDS:
-                    os.unlink(entry.path)
-
-
-def _stamp(status: os.stat_result) -> str:
-    """Stands for the content. The change time is in it, as no tool can set that back."""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+        write_atomically(self._shard_path(folder), self._header(folder, body) + b"\n" + body, disposable=True)
 
 
 def _changed_at(status: os.stat_result) -> int:

@@ -1,19 +1,15 @@
-"""Checks one file: the checker for its language, then suppression comments."""
+"""Checks one file, with the checker for its language."""
 
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING
 
-from streamlint import catalog
-from streamlint.config.selection import INTERNAL_ERROR, UNUSED_SUPPRESSION
+from streamlint.config.selection import INTERNAL_ERROR
 from streamlint.project.files import digest
+from streamlint.project.index import Indexes
 from streamlint.project.modules import Project
-from streamlint.report.suppression import apply_suppressions
+from streamlint.python_checker import Checked, check_python
 from streamlint.runner.tasks import NATIVE, NOTEBOOK, Outcome, Task, failure, language, read_file
-
-if TYPE_CHECKING:
-    from streamlint.diagnostics import Diagnostic
 
 TRACEBACK_VARIABLE = "STREAMLINT_TRACEBACK"
 
@@ -22,49 +18,46 @@ class Checker:
     """Keeps parsed imports from one file to the next. It never raises: a fault is that file's finding."""
 
     def __init__(self) -> None:
-        self._project = Project()
+        self._indexes = Indexes()
+        self._project = Project(self._indexes)
+        self._epoch: int | None = None
 
     def __call__(self, task: Task) -> Outcome:
         try:
             data = read_file(task.path) if task.data is None else task.data
         except OSError as error:
             return failure(task, "STL901", f"cannot be read: {error.strerror}")
+        if task.epoch != self._epoch:
+            self._epoch = task.epoch
+            self._indexes.refresh(task.cache_dir)
         if not task.options.shortcuts:
-            self._project = Project()
+            self._project = Project(self._indexes)
+        self._project.disk.unsaved = dict([task.unsaved] if task.unsaved else [])
         try:
             with self._project.track() as depends_on:
-                findings = self._check(task, data)
+                findings, hand_offs = self._check(task, data)
             depends_on[os.path.abspath(task.path)] = digest(data)
-            return Outcome(_unsuppressed(task, data, findings), depends_on)
+            return Outcome(findings, depends_on, hand_offs, self._project.index_state())
         except MemoryError:
-            self._project = Project()
+            self._project = Project(self._indexes)
             return failure(task, "STL903", "this file was not checked: the memory ran out")
         except (KeyboardInterrupt, SystemExit):
             raise
         except BaseException as error:  # A panic in a parser's Rust code is no Exception.
-            self._project = Project()
+            self._project = Project(self._indexes)
             return _internal_error(task, error)
 
-    def _check(self, task: Task, data: bytes) -> list[Diagnostic]:
+    def _check(self, task: Task, data: bytes) -> Checked:
         kind = language(task.path)
         if kind == NATIVE:
             from streamlint.native_checker import check_native
 
-            return check_native(task.path, data, self._project.read, self._project.list_folder)
+            return Checked(check_native(task.path, data, self._project.read, self._project.list_folder), [])
         if kind == NOTEBOOK:
             from streamlint.runner.notebooks import check_notebook
 
             return check_notebook(task.path, data, task.options, self._project)
-        from streamlint.python_checker import check_python
-
         return check_python(task.path, data, task.options, self._project)
-
-
-def _unsuppressed(task: Task, data: bytes, findings: list[Diagnostic]) -> list[Diagnostic]:
-    enables = task.selection.enables
-    checked = set(filter(enables, catalog.codes())) if enables(UNUSED_SUPPRESSION) else None
-    kept = apply_suppressions(task.path, data, findings, checked=checked, noqa=task.noqa)
-    return sorted(kept, key=lambda finding: finding.sort_key)
 
 
 def _internal_error(task: Task, error: BaseException) -> Outcome:

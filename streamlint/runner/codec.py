@@ -6,7 +6,6 @@ from dataclasses import fields, is_dataclass
 from typing import Any
 
 from streamlint import diagnostics
-from streamlint.diagnostics import Diagnostic
 
 _RECORDS = {name: value for name, value in vars(diagnostics).items() if isinstance(value, type) and is_dataclass(value)}
 
@@ -19,7 +18,7 @@ def encode(value: object) -> Any:
     return value
 
 
-def decode(encoded: list[Any]) -> list[Diagnostic]:
+def decode(encoded: list[Any]) -> list[Any]:
     return list(_decode(encoded))
 
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from streamlint.config.resolver import Resolver
 from streamlint.config.settings import Settings
-from streamlint.runner.tasks import Task, plan_source
+from streamlint.discovery import absolute_path
+from streamlint.runner.assembly import Callees, Result, by_file, finish, plan_content
+from streamlint.runner.tasks import Outcome, Task, plan_source
 
 if TYPE_CHECKING:
-    from streamlint.diagnostics import Diagnostic
     from streamlint.runner.pool import Pool
 
 
@@ -19,19 +20,34 @@ class GuardedLinter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._pool: Pool | None = None
+        self._epoch = 0
+        self._saved: dict[str, Outcome] = {}
+        """The outcomes of this epoch that rest on nothing but files as they are on disk."""
 
-    def lint(self, data: bytes, path: str) -> list[Diagnostic]:
-        """Like `lint_source`: configuration and imported files are read anew."""
-        task = plan_source(path, data, Resolver(self._settings))
-        return self.run(task) if task else []
+    def lint(self, data: bytes, path: str) -> Result:
+        """Like `lint_source`: configuration and other files are read anew."""
+        self._epoch += 1
+        self._saved.clear()
+        resolver = Resolver(self._settings)
+        task = plan_source(path, data, resolver)
+        return self.run(task, Callees(resolver)) if task else Result([], [], [])
 
-    def run(self, task: Task) -> list[Diagnostic]:
-        if self._pool is None:
-            from streamlint.runner.pool import Pool
+    def run(self, task: Task, callees: Callees) -> Result:
+        """Takes the other files to be as they were at the last call."""
+        tasks = plan_content(task, callees, self._epoch)
+        outcomes = {
+            each.path: self._saved[each.path] for each in tasks if each.unsaved is None and each.path in self._saved
+        }
+        if pending := [each for each in tasks if each.path not in outcomes]:
+            if self._pool is None:
+                from streamlint.runner.pool import Pool
 
-            self._pool = Pool(jobs=1)
-        ((_, outcome),) = self._pool.run([task])
-        return task.selected(outcome.diagnostics)
+                self._pool = Pool(jobs=1)
+            for done, outcome in self._pool.run(pending):
+                outcomes[done.path] = outcome
+                if done.unsaved is None:
+                    self._saved[done.path] = outcome
+        return finish(task, by_file(outcome for _, outcome in sorted(outcomes.items())).get(absolute_path(task.path)))
 
     def close(self) -> None:
         if self._pool:

@@ -8,9 +8,9 @@ from typing import Any
 
 from streamlint.diagnostics import Diagnostic, Fix, Span, Step
 from streamlint.options import AnalysisOptions
-from streamlint.prefilter import mentions_streams
 from streamlint.project.modules import Project
-from streamlint.python_checker import check_python
+from streamlint.project.seeds import may_have_seeds
+from streamlint.python_checker import Checked, check_python
 from streamlint.source.notebook import Notebook, read_notebook
 from streamlint.source.text import SourceError
 
@@ -21,19 +21,22 @@ _PROSE_FIELDS = ("message", "label", "notes")
 _LINE_MENTION = re.compile(r"`[^`]*`|\bline (\d+)\b(?! of | in )")
 
 
-def check_notebook(path: str, data: bytes, options: AnalysisOptions, project: Project) -> list[Diagnostic]:
+def check_notebook(path: str, data: bytes, options: AnalysisOptions, project: Project) -> Checked:
     try:
         notebook = read_notebook(data)
     except SourceError as error:
-        return [Diagnostic(_CODES[error.kind], error.cause, path, error.span)]
-    findings = check_python(path, notebook.text.encode("utf-8", "replace"), options, project)
-    return [*_broken_cells(notebook, path, options), *map(_Mover(notebook, path).move, findings)]
+        return Checked([Diagnostic(_CODES[error.kind], error.cause, path, error.span)], [])
+    findings, hand_offs = check_python(
+        path, notebook.text.encode("utf-8", "replace"), options, project, is_indexed=False
+    )
+    move = _Mover(notebook, path).move
+    return Checked([*_broken_cells(notebook, path, options), *map(move, findings)], list(map(move, hand_offs)))
 
 
 def _broken_cells(notebook: Notebook, path: str, options: AnalysisOptions) -> list[Diagnostic]:
     """Code with no streams in it is left to other tools, however broken. A damaged cell may hide any code."""
     written = "\n".join(map(notebook.cell_text, notebook.cells))
-    errors = notebook.errors if mentions_streams(written.encode("utf-8", "replace"), options) else []
+    errors = notebook.errors if may_have_seeds(written.encode("utf-8", "replace"), options.wrapper_names) else []
     return [
         Diagnostic(_CODES[error.kind], f"the cell {_VERDICTS[error.kind]}: {error.cause}", path, error.span)
         for error in (*notebook.damage, *errors)

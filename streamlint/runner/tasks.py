@@ -5,17 +5,18 @@ from __future__ import annotations
 import errno
 import os
 import stat
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from streamlint import borrowed, native
+from streamlint import native
 from streamlint.config.resolver import Resolver
-from streamlint.config.selection import UNUSED_SUPPRESSION, Selection
+from streamlint.config.selection import Selection
 from streamlint.discovery import NOTEBOOK_SUFFIX, PYTHON_SUFFIXES, absolute_path, shown_path
 from streamlint.options import AnalysisOptions
-from streamlint.prefilter import mentions_streams
+from streamlint.project.seeds import may_have_seeds
 
 if TYPE_CHECKING:
-    from streamlint.diagnostics import Diagnostic
+    from streamlint.diagnostics import Diagnostic, HandOffRecord
 
 STDIN = "-"
 PYTHON, NOTEBOOK, NATIVE = "python", "notebook", "native"
@@ -32,16 +33,20 @@ class Task(NamedTuple):
     """The content, if it is not to be read from disk."""
     noqa: bool = True
     """False leaves `# noqa` comments to the caller."""
-
-    def selected(self, diagnostics: list[Diagnostic]) -> list[Diagnostic]:
-        return [diagnostic for diagnostic in diagnostics if self.selection.enables(diagnostic.code)]
+    unsaved: tuple[str, bytes] | None = None
+    """Another file's absolute path, with the content that stands in for it."""
+    cache_dir: str | None = None
+    epoch: int = 0
+    """Within one epoch, the project's files are taken not to change."""
 
 
 class Outcome(NamedTuple):
     diagnostics: list[Diagnostic]
-    """Of all rules, selected or not, so that one cached result serves any selection."""
+    """Of all rules, selected or not, so that one cached result serves any selection. Some may lie in other files."""
     depends_on: dict[str, str] | None = None
     """The state of every path that was read or probed; None if the result may not repeat, and must not be cached."""
+    hand_offs: Sequence[HandOffRecord] = ()
+    index_state: str | None = None
 
 
 def language(path: str) -> str:
@@ -81,40 +86,12 @@ def source_bytes(text: str) -> bytes:
     return text.encode("utf-8", "replace")
 
 
-def may_matter(path: str, data: bytes, options: AnalysisOptions, selection: Selection) -> bool:
-    """False only if the file certainly has no finding."""
+def may_matter(path: str, data: bytes, options: AnalysisOptions) -> bool:
+    """False only if analysing the file itself certainly finds nothing."""
     kind = language(path)
     if not options.shortcuts or kind == NOTEBOOK:
         return True
-    if selection.enables(UNUSED_SUPPRESSION) and (b"STL" in data or b"streamlint" in data):
-        return True
-    if kind == NATIVE:
-        return native.may_matter(path, data)
-    return mentions_streams(data, options)
-
-
-def imports_to_follow(path: str, data: bytes) -> list[borrowed.Import]:
-    """A file that does not matter by itself does if one of these gives it a stream helper."""
-    return borrowed.imports_of_caller(data) if language(path) == PYTHON else []
-
-
-def new_helpers() -> borrowed.Helpers:
-    from streamlint.project.files import Disk
-    from streamlint.project.resolution import Resolver as ImportResolver
-
-    resolver = ImportResolver(Disk())
-
-    def locate(importer: str, dotted: str, level: int) -> str | None:
-        found = resolver.resolve(importer, dotted, level)
-        return None if found is None or found.endswith(os.sep) else found
-
-    def read(path: str) -> bytes | None:
-        try:
-            return read_file(path)
-        except OSError:
-            return None
-
-    return borrowed.Helpers(locate, read)
+    return native.may_matter(path, data) if kind == NATIVE else may_have_seeds(data, options.wrapper_names)
 
 
 def plan_file(path: str, size: int, resolver: Resolver) -> Task:
@@ -126,15 +103,10 @@ def plan_file(path: str, size: int, resolver: Resolver) -> Task:
 
 
 def plan_source(path: str, data: bytes, resolver: Resolver) -> Task | None:
-    """The task for content that stands in for the file `path`; None if it is excluded or cannot have a finding."""
+    """The task for content that stands in for the file `path`; None if it is excluded."""
     absolute = absolute_path(path)
-    config = resolver.config(os.path.dirname(absolute))
     if path != STDIN and resolver.is_excluded(absolute):
         return None
-    if not may_matter(path, data, config.options, config.selection(absolute)):
-        imports = imports_to_follow(path, data)
-        if not imports or not new_helpers().imported_by(absolute, imports, config.options):
-            return None
     return plan_file(absolute, len(data), resolver)._replace(path=path, data=data)
 
 

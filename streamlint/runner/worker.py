@@ -13,7 +13,6 @@ import pickle
 import signal
 import sys
 import threading
-import time
 from queue import SimpleQueue
 from typing import IO, TYPE_CHECKING
 from weakref import WeakSet
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from streamlint.runner.worker import _main; _main()"
 _ORPHAN_GRACE_SECONDS = 10
 # A long analysis leaves cyclic garbage that the next file's memory would come on top of.
-_COLLECT_AFTER_SECONDS = 1.5
+_COLLECT_AFTER_OBJECTS = 300_000
 # A forked worker closes its copies of these, or the others would never see their parent go.
 _request_pipes: WeakSet[IO[bytes]] = WeakSet()
 
@@ -140,7 +139,7 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
         os.dup2(nowhere, standard)
     # Parsing makes millions of long-lived objects; the default thresholds would rescan them again and again.
     gc.freeze()
-    gc.set_threshold(200_000, 10, 10)
+    gc.disable()
 
     from streamlint.runner.checker import Checker
 
@@ -150,10 +149,9 @@ def _serve(request_descriptor: int, reply_descriptor: int) -> None:
             tasks, seconds_each = requests.get()
             for task in tasks:
                 _end_after(int(seconds_each) + _ORPHAN_GRACE_SECONDS)
-                started = time.process_time()
                 outcome = check(task)
-                if time.process_time() - started > _COLLECT_AFTER_SECONDS:
-                    gc.collect()
+                if gc.get_count()[0] > _COLLECT_AFTER_OBJECTS:
+                    gc.collect(0)
                 _end_after(0)
                 replies.write(pickle.dumps(outcome))
                 replies.flush()

@@ -322,8 +322,8 @@ class Block(Protocol):
     def definitions(self) -> list[FunctionDef | ClassDef]:
         """The functions and classes of this scope, those under `if`, `try` or `with` included."""
 
-    def loose_text(self) -> str:
-        """The source text outside `definitions()`, to search without parsing."""
+    def loose_code(self) -> str:
+        """The code outside `definitions()`, without strings and comments, to search without parsing."""
 
 
 class LazyHeader(Protocol):

@@ -20,6 +20,7 @@ _CODE = re.compile(r"[^ \n]")
 _LATER_CLAUSE = re.compile(rf"(?:elif|else|except|finally){NAME_END}")
 _DEFINITION = re.compile(rf"(class|def|async +def) +({NAME})")
 _DEFINITION_WORD = re.compile(r"def |class ")
+_WORD = re.compile(NAME)
 
 
 def identifier(written: str) -> str:
@@ -39,13 +40,14 @@ def _line_indented_at_most(width: int) -> re.Pattern[str]:
 class Layout:
     """A file's text and mask. Every range that it gives starts and ends with code."""
 
-    __slots__ = ("_brackets", "mask", "parsed_characters", "text")
+    __slots__ = ("_brackets", "_words", "mask", "parsed_characters", "text")
 
     def __init__(self, text: str) -> None:
         self.text = text
         self.mask = mask_text(text)
         self._brackets = self.mask.replace("[", "(").replace("{", "(").replace("]", ")").replace("}", ")")
         self.parsed_characters = 0
+        self._words: dict[Range, frozenset[str]] = {}
 
     def footprint(self) -> int:
         """Roughly how many bytes it holds, with its outline and the IR lowered so far."""
@@ -135,3 +137,9 @@ class Layout:
             depth += count("(", previous, position) - count(")", previous, position)
             if depth <= 0:
                 yield position
+
+    def words(self, start: int, end: int) -> frozenset[str]:
+        found = self._words.get((start, end))
+        if found is None:
+            found = self._words[start, end] = frozenset(_WORD.findall(self.mask, start, end))
+        return found

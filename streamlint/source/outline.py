@@ -49,8 +49,8 @@ class Outline:
     def definitions(self) -> list[Definition]:
         return [definition for chunk in self._split() for definition in chunk.definitions]
 
-    def loose_text(self) -> str:
-        return "".join(self._layout.text[start:end] for start, end in _gaps(self._start, self._end, self.definitions()))
+    def loose_code(self) -> str:
+        return "".join(self._layout.mask[start:end] for start, end in _gaps(self._start, self._end, self.definitions()))
 
     def _split(self) -> list[_Chunk]:
         if self._chunks is None:

@@ -9,6 +9,7 @@ from streamlint.source import ir
 from streamlint.source.layout import Layout
 from streamlint.source.outline import Outline
 from streamlint.source.text import Source, SourceError, error_at
+from streamlint.source.walking import blocks
 
 
 def check_syntax(text: str) -> None:
@@ -55,17 +56,5 @@ def _parse_definitions(statements: list[ir.Stmt]) -> None:
             statement.header()
             _parse_block(statement.body)
         else:
-            for suite in _suites(statement):
+            for suite in blocks(statement):
                 _parse_definitions(suite)
-
-
-def _suites(statement: ir.Stmt) -> list[list[ir.Stmt]]:
-    if isinstance(statement, ir.If):
-        return [*(body for _, body in statement.branches), statement.orelse]
-    if isinstance(statement, ir.While | ir.For):
-        return [statement.body, statement.orelse]
-    if isinstance(statement, ir.Try):
-        return [statement.body, *(each.body for each in statement.handlers), statement.orelse, statement.finalbody]
-    if isinstance(statement, ir.Match):
-        return [case.body for case in statement.cases]
-    return [statement.body] if isinstance(statement, ir.With) else []

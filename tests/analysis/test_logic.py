@@ -1,7 +1,7 @@
 import itertools
 import random
 
-from streamlint.analysis.logic import FALSE, TRUE, Logic
+from streamlint.analysis.domain.guards import FALSE, TRUE, Logic
 
 
 def test_guards_are_equal_exactly_when_their_truth_tables_are():

@@ -28,7 +28,7 @@ def on(stream, line):
 
 def access(rng):
     tensor, other = rng.sample(TENSORS, 2)
-    forms = [f"{tensor}.sum()", f"{tensor}.sum().item()", f"{tensor}.mul_(2)", f"{tensor}.copy_({other})"]
+    forms = [f"total = {tensor}.sum()", f"{tensor}.sum().item()", f"{tensor}.mul_(2)", f"{tensor}.copy_({other})"]
     return on(rng.choice(STREAMS), *rng.choices(forms, weights=[3, 1, 3, 1]))
 
 

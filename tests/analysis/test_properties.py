@@ -25,7 +25,7 @@ def lint(source, path="program.py", *, shortcuts=True):
     """An internal error is raised here, not turned into a finding."""
     data = source.encode() if isinstance(source, str) else source
     version = (1, 1) if b"# torch: 1." in data else None
-    return check_python(str(path), data, AnalysisOptions(version, shortcuts=shortcuts), Project())
+    return check_python(str(path), data, AnalysisOptions(version, shortcuts=shortcuts), Project()).diagnostics
 
 
 @cache

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from streamlint.report.atomic import write_atomically
+from streamlint.atomic import write_atomically
 
 
 @pytest.mark.parametrize(("disposable", "in_target"), [(False, b"new"), (True, b"old")])

@@ -85,6 +85,8 @@ def _conclude(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) 
         elif arguments.output_format in ("full", "concise") or fixed:
             tried = {"fix": arguments.fix, "unsafe": arguments.unsafe_fixes}
             inform(report.summary(findings, fixed=fixed, baselined=linter.baselined, **tried))
+            if linter.hand_offs:
+                inform(report.hand_off_summary(linter.hand_offs))
     return _exit_status(arguments, findings, failing=bool(findings)) if all_written else EXIT_ERROR
 
 

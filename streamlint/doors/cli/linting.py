@@ -20,7 +20,8 @@ from streamlint.runner.tasks import STDIN
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from streamlint.diagnostics import Diagnostic
+    from streamlint.diagnostics import Diagnostic, HandOffRecord
+    from streamlint.runner.assembly import Result
 
 CACHE_FOLDER = ".streamlint_cache"
 
@@ -33,6 +34,7 @@ class Linter:
         if arguments.baseline:  # A mistyped flag should show even in a clean run.
             self.baselines().load(arguments.baseline)
         self.baselined = 0
+        self.hand_offs: list[HandOffRecord] = []
         self.files: list[str] = []
         self.unverified: list[Diagnostic] = []
         """The hand-offs that could be shown neither ordered nor faulty, whether or not STL906 is selected."""
@@ -48,16 +50,16 @@ class Linter:
         if self.contents:
             ((path, data),) = self.contents.items()
             self.files = [path]
-            findings = self._guarded.lint(data, path)
+            findings, self.hand_offs, self.unverified = self._guarded.lint(data, path)
         else:
-            findings = self._lint_paths()
+            findings, self.hand_offs, self.unverified = self._lint_paths()
         findings = amend(findings) if amend else findings
         new = self._unless_baselined(findings, self.contents)
         self.baselined = len(findings) - len(new)
         return new
 
     def lint_content(self, path: str, data: bytes) -> list[Diagnostic]:
-        return self._unless_baselined(self._guarded.lint(data, path), {path: data})
+        return self._unless_baselined(self._guarded.lint(data, path).findings, {path: data})
 
     def baselines(self) -> Baselines:
         """Read anew each time, like the configuration, since an editor's server outlives changes to both."""
@@ -66,7 +68,7 @@ class Linter:
     def close(self) -> None:
         self._guarded.close()
 
-    def _lint_paths(self) -> list[Diagnostic]:
+    def _lint_paths(self) -> Result:
         arguments, resolver = self._arguments, Resolver(self._settings)
         self.files = discover(arguments.paths or [os.curdir], resolver)
         cache_dir = None

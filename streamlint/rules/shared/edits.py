@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
-from streamlint.analysis.frames import Site
-from streamlint.analysis.naming import Expression
+from streamlint.analysis.domain.frames import Site
 from streamlint.diagnostics import Edit
 from streamlint.project.modules import Module
 from streamlint.rules.shared import syntax
+from streamlint.rules.shared.naming import Expression
 from streamlint.source import ir
 
 Edits = tuple[Edit, ...]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from streamlint import diagnostics
-from streamlint.analysis.frames import Site
-from streamlint.analysis.trace import HOST, Access
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.trace import HOST, Access
 
 
 def site(place: Site, name: str = "", *, on_host: bool = False) -> diagnostics.Site:
@@ -14,4 +14,4 @@ def site(place: Site, name: str = "", *, on_host: bool = False) -> diagnostics.S
 
 def access(event: Access) -> diagnostics.Site:
     name = event.spelling.text if event.spelling else event.storage.name
-    return site(event.site, name, on_host=event.lane is HOST)
+    return site(event.site, name, on_host=event.stream is HOST)

@@ -9,15 +9,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import partial
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Race
+from streamlint.analysis.domain.trace import HOST, Access, Edge, StreamKind
+from streamlint.analysis.domain.values import Symbol
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Race
-from streamlint.analysis.naming import Expression
-from streamlint.analysis.trace import HOST, Access, Edge, LaneKind
-from streamlint.analysis.values import Symbol
 from streamlint.diagnostics import Fix
 from streamlint.rules.shared import edits, spelling, syntax, waits
+from streamlint.rules.shared.naming import Expression
 from streamlint.source import ir
+from streamlint.source.walking import walk
 
 _ADVICE = "wait for the copy"
 
@@ -27,7 +28,7 @@ def missing_wait(findings: Findings, race: Race) -> Fix:
         fix = build(findings, race)
         if fix is not None and fix.edits:
             return fix
-    fallback = Fix(f"{_ADVICE} before the host gets here", f"{spelling.guess(race.first.lane)}.synchronize()")
+    fallback = Fix(f"{_ADVICE} before the host gets here", f"{spelling.guess(race.first.stream)}.synchronize()")
     return waits.inserted(_ADVICE, _stream_synchronisations(findings, race)) or fallback
 
 
@@ -37,7 +38,7 @@ def _edges_between(race: Race) -> Iterator[Edge]:
 
 
 def _recordings(race: Race) -> list[Edge]:
-    return [e for e in _edges_between(race) if e.source is race.first.lane and e.target.kind is LaneKind.MARK]
+    return [e for e in _edges_between(race) if e.source is race.first.stream and e.target.kind is StreamKind.MARK]
 
 
 def _precedes_host(findings: Findings, race: Race, site: Site) -> bool:
@@ -87,13 +88,11 @@ def _above_loops(race: Race, site: Site) -> Site:
     copies = [
         place.node
         for event in race.entry.trace.events
-        if isinstance(event, Access) and event.storage is race.first.storage and event.lane is not HOST
+        if isinstance(event, Access) and event.storage is race.first.storage and event.stream is not HOST
         for place in event.site.outward()
         if place.frame is site.frame
     ]
-    if not any(
-        isinstance(node, (ir.Yield, ir.Await)) for loop in syntax.loops_around(site) for node in syntax.walk(loop)
-    ):
+    if not any(isinstance(node, (ir.Yield, ir.Await)) for loop in syntax.loops_around(site) for node in walk(loop)):
         for loop in syntax.loops_around(site):
             if not any(syntax.contains(loop, copy) for copy in copies):
                 return syntax.at(site, loop)
@@ -110,9 +109,9 @@ def _shared_function(findings: Findings, race: Race) -> tuple[Site, Site] | None
 def _copy_stream(race: Race, site: Site) -> Expression | None:
     """The copy's stream, as written just after the statement that launches the copy."""
     first = race.first
-    if not first.lane.is_side:
-        return spelling.current_stream(site, first.lane, first.block)
-    found = spelling.stream(race, site, first.lane, first.block)
+    if not first.stream.is_side:
+        return spelling.current_stream(site, first.stream, first.block)
+    found = spelling.stream(race, site, first.stream, first.block)
     return None if found is None or found.may_be_none else found
 
 
@@ -132,7 +131,7 @@ def _event_in_between(findings: Findings, race: Race) -> Fix | None:
 def _launches_in_between(race: Race, copy: Site) -> bool:
     return any(
         isinstance(event, Access)
-        and event.lane is race.first.lane
+        and event.stream is race.first.stream
         and race.first.index < event.index < race.second.index
         and not any(
             place.frame is copy.frame and syntax.contains(copy.node, place.node) for place in event.site.outward()
@@ -183,7 +182,7 @@ def _lasting_event(race: Race, event: str, made: Site, copy: Site, host: Site) -
     if module is None or module.endswith("accelerator") or stream is None or not syntax.is_simple(copy.statement):
         return None
     creation = f"{event} = {module}.Event()"
-    fix = _event_fix(copy, f"{event}.record({stream.text if first.lane.is_side else ''})", host, event)
+    fix = _event_fix(copy, f"{event}.record({stream.text if first.stream.is_side else ''})", host, event)
     return Fix(fix.message, f"{creation}\n{fix.paste}", edits.together(edits.insert_before(made, creation), fix.edits))
 
 
@@ -204,15 +203,15 @@ def _stream_synchronisations(findings: Findings, race: Race) -> Iterator[waits.I
         places.insert(0, ends[1])
     for place in places:
         site = _above_loops(race, place)
-        if first.lane.is_side or block is not None:
-            stream = spelling.stream(race, site, first.lane)
+        if first.stream.is_side or block is not None:
+            stream = spelling.stream(race, site, first.stream)
         else:
-            stream = spelling.current_stream(site, first.lane, first.block)
+            stream = spelling.current_stream(site, first.stream, first.block)
         if stream:
             yield site, edits.guarded(site, f"{stream.text}.synchronize()", stream)
     # Inside a stream block, the caller's stream may have no name.
-    while block is not None and not first.lane.is_side and first.index < block.index:
+    while block is not None and not first.stream.is_side and first.index < block.index:
         is_outermost = block.parent is None and block.site.module is findings.module
-        if is_outermost and (stream := spelling.current_stream(block.site, first.lane, block)):
+        if is_outermost and (stream := spelling.current_stream(block.site, first.stream, block)):
             yield block.site, f"{stream.text}.synchronize()"
         block = block.parent

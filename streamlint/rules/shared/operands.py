@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from streamlint.analysis.frames import Frame, Site
-from streamlint.analysis.trace import Access, Storage, Via
-from streamlint.analysis.values import Choice, Mapping, Sequence, Symbol, Value
+from streamlint.analysis.domain.frames import Frame, Site
+from streamlint.analysis.domain.trace import Access, Storage, Via
+from streamlint.analysis.domain.values import Choice, Mapping, Sequence, Symbol, Value
 from streamlint.rules.shared import syntax
 from streamlint.source import ir
+from streamlint.source.walking import walk
 
 _WHOLE_VIEWS = ("T", "mT", "H", "mH", "data")
 _MAX_CONTAINER_DEPTH = 4
@@ -43,7 +44,7 @@ def spelled(access: Access) -> Site | None:
         return None
     node = _receiver_written(access) or next(
         # The spelling is the last mention, which may be a mere `x.device`.
-        (part for part in syntax.walk(site.node) if _is_alike(site, part, spelling.node)),
+        (part for part in walk(site.node) if _is_alike(site, part, spelling.node)),
         spelling.node,
     )
     while isinstance(node, ir.Attr) and node.name in _WHOLE_VIEWS and not _is_instance(site, node.value):
@@ -89,7 +90,7 @@ def _argument_for(inner: Site, caller: Site) -> Site | None:
 
 def _holder(site: Site, storage: Storage) -> Site | None:
     """A variable or attribute in the expression that is the tensor, or a container with it inside."""
-    nodes = (node for node in syntax.walk(site.node) if _holds(_value_of(site.frame, node), storage))
+    nodes = (node for node in walk(site.node) if _holds(_value_of(site.frame, node), storage))
     return next((syntax.at(site, node) for node in nodes), None)
 
 

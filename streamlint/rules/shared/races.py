@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from streamlint.analysis.domain.hazards import Basis, Race
+from streamlint.analysis.domain.trace import HOST, Birth, EmptyWait, StreamKind, Via
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Race
-from streamlint.analysis.trace import HOST, Birth, EmptyWait, LaneKind, Via
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
 from streamlint.rules.shared import evidence, host_waits, syntax, timeline, waits, wording
 from streamlint.rules.shared.wording import Words
@@ -30,9 +30,9 @@ def kind_of(race: Race) -> Kind:
         return Kind.FOREIGN_LAUNCH
     if race.futility is not None:
         return Kind.FUTILE_WAIT
-    if first.lane.kind is LaneKind.COLLECTIVE:
+    if first.stream.kind is StreamKind.COLLECTIVE:
         return Kind.UNAWAITED_COLLECTIVE
-    if second.lane is HOST:
+    if second.stream is HOST:
         return Kind.EARLY_HOST_READ if first.writes else Kind.EARLY_HOST_WRITE
     if not first.writes:
         return Kind.OVERWRITE
@@ -50,7 +50,7 @@ def name_of(race: Race, words: Words) -> str:
 
 
 def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
-    if race.second.lane is HOST and race.first.lane.kind is not LaneKind.COLLECTIVE:
+    if race.second.stream is HOST and race.first.stream.kind is not StreamKind.COLLECTIVE:
         return host_waits.missing_wait(findings, race)
     return waits.missing_wait(findings, race, words)
 
@@ -74,9 +74,14 @@ def diagnostic(
         given = first.site.text
         name = f"`{given}`" if given.isidentifier() else name_of(race, words)
         notes.append(f"{name} comes from the caller, whose stream may still be writing it")
+    if (verdict := findings.verdict_on(race)) is not None:
+        notes[:0] = verdict.assumptions
+        if verdict.contradiction:
+            message += ", and " + verdict.contradiction.format(stream=words.stream(race.launch.stream))
     label = _second_label(race, words)
     if focus.position != second.site.position:
-        label = primary or f"{'written' if second.writes else 'read'} inside this call"
+        inside = race.launch if race.moved_to or race.basis is Basis.LEFT_PENDING else second
+        label = primary or f"{'written' if inside.writes else 'read'} inside this call"
     return Diagnostic(
         code,
         message,
@@ -117,7 +122,7 @@ def _when(race: Race) -> str:
     """Explains an earlier access that the reader would take for the later one."""
     if _is_callers_write(race):
         return ""
-    if race.first.turn is not race.second.turn:
+    if race.first.entry_call is not race.second.entry_call:
         return " in an earlier call"
     first, second = race.first.site.seen_from(race.second.site), race.second.site.seen_from(race.first.site)
     if first is None or second is None:
@@ -139,7 +144,7 @@ def _related(race: Race, words: Words) -> Iterator[Label]:
     if isinstance(race.futile_wait, EmptyWait):
         yield from (wording.label(mark.site, "recorded only here") for mark in race.futile_wait.marks[:1])
     elif race.futile_wait is None:
-        between = timeline.waits_between(race.entry.trace, first, second.lane, second.index)
+        between = timeline.waits_between(race.entry.trace, first, second.stream, second.index)
         flawed = [wait for wait in between if wait.flaw]
         yield from (wording.label(wait.site, f"does not help: {wait.flaw}") for wait in flawed[-1:])
 
@@ -148,9 +153,9 @@ def _timeline(race: Race, words: Words, fix: Fix) -> tuple[Step, ...]:
     first, second = race.first, race.second
     write = f"the caller writes {words.tensor_text(first, second)}" if _is_callers_write(race) else ""
     line = timeline.Timeline(race.entry.trace, words)
-    line.waits_before(first, second.lane)
-    line.operation(first.lane, first.site, write)
-    line.waits_between(first, second.lane, second.index)
-    line.missing_wait(second.lane, first.lane, second.site, fix)
-    line.operation(second.lane, second.site)
+    line.waits_before(first, second.stream)
+    line.operation(first.stream, first.site, write)
+    line.waits_between(first, second.stream, second.index)
+    line.missing_wait(second.stream, first.stream, second.site, fix)
+    line.operation(second.stream, second.site)
     return line.steps

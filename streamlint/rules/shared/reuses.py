@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.hazards import Reuse
+from streamlint.analysis.domain.trace import HOST, Birth
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.hazards import Reuse
-from streamlint.analysis.trace import HOST, Birth
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
 from streamlint.rules.shared import evidence, operands, timeline, wording
 from streamlint.rules.shared.wording import Words
@@ -20,7 +20,7 @@ def all_of(findings: Findings) -> Iterator[tuple[Reuse, Words]]:
 
 def name_of(reuse: Reuse, words: Words) -> str:
     handover = reuse.use.storage.handover
-    if handover is None or reuse.use.lane.is_side or isinstance(handover.node, ir.Yield):
+    if handover is None or reuse.use.stream.is_side or isinstance(handover.node, ir.Yield):
         return words.tensor(reuse.use)
     return wording.quoted(handover.text)
 
@@ -39,7 +39,7 @@ def diagnostic(
         message,
         findings.module.source.path,
         wording.reported_span(focus, wording.narrowed(focus, use) if leads_to_use else focus),
-        label=primary or (words.action(use) if is_use else f"used on {words.stream(use.lane)} from here"),
+        label=primary or (words.action(use) if is_use else f"used on {words.stream(use.stream)} from here"),
         related=tuple(dict.fromkeys(_related(reuse, words))),
         notes=(
             f"the allocator returns the memory to {words.stream(reuse.owner)} at once, and {where} can overwrite it",
@@ -78,9 +78,9 @@ def _timeline(reuse: Reuse, words: Words, fix: Fix) -> tuple[Step, ...]:
     taker = following.site if following and following.site else release.site
     line = timeline.Timeline(reuse.entry.trace, words)
     line.waits_before(use, reuse.owner)
-    line.operation(use.lane, use.site)
+    line.operation(use.stream, use.site)
     line.waits_between(use, reuse.owner, release.index)
     line.operation(HOST, release.site, f"releases {name_of(reuse, words).strip('`')}", racing=False)
-    line.missing_wait(reuse.owner, use.lane, taker, fix)
+    line.missing_wait(reuse.owner, use.stream, taker, fix)
     line.operation(reuse.owner, taker, "reuses the memory" if following else "the next allocation reuses the memory")
     return line.steps

@@ -6,14 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from streamlint.analysis import naming
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Hazard
-from streamlint.analysis.naming import Expression
-from streamlint.analysis.trace import Lane, LaneKind, StreamBlock
-from streamlint.analysis.values import Symbol
-from streamlint.rules.shared import syntax
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Hazard
+from streamlint.analysis.domain.trace import Stream, StreamBlock, StreamKind
+from streamlint.analysis.domain.values import Symbol
+from streamlint.rules.shared import naming, syntax
+from streamlint.rules.shared.naming import Expression
 from streamlint.source import ir
+from streamlint.source.walking import walk
 
 DEFAULT_MODULE = "torch.cuda"
 CURRENT_STREAM = f"{DEFAULT_MODULE}.current_stream()"
@@ -23,8 +23,8 @@ def spell(hazard: Hazard, site: Site, is_wanted: Callable[[Symbol], bool]) -> Ex
     return naming.spell(site, is_wanted, hazard.entry.module_frames.get(site.module.location))
 
 
-def stream(hazard: Hazard, site: Site, lane: Lane | None, block: StreamBlock | None = None) -> Expression | None:
-    found = _stream(hazard, site, lane, block) if lane else None
+def stream(hazard: Hazard, site: Site, stream: Stream | None, block: StreamBlock | None = None) -> Expression | None:
+    found = _stream(hazard, site, stream, block) if stream else None
     if found is None:
         return None
     is_tested = re.search(rf"(?<![\w.]){re.escape(found.text)}(?: is (?:not )?None| = None)\b", site.module.source.text)
@@ -51,23 +51,23 @@ def _is_checked(site: Site, text: str) -> bool:
     return False
 
 
-def _stream(hazard: Hazard, site: Site, lane: Lane, block: StreamBlock | None) -> Expression | None:
-    found = spell(hazard, site, lambda symbol: symbol.lane is lane and not lane.is_guess)
+def _stream(hazard: Hazard, site: Site, stream: Stream, block: StreamBlock | None) -> Expression | None:
+    found = spell(hazard, site, lambda symbol: symbol.stream is stream and not stream.is_guess)
     if block is not None and block.site.statement is site.statement and (switch := _switch_call(block.site)):
         call, _ = switch
         # The block's own argument is right on every pass through it.
         if call.args and syntax.is_reference(call.args[0]):
             return Expression(syntax.at(site, call.args[0]).text, found is not None and found.may_be_none)
-    if found is None and lane.is_guess and lane.entered:
-        return spell(hazard, site, lambda symbol: symbol.lane is lane and not re.search("ctx|context", symbol.name))
+    if found is None and stream.is_guess and stream.entered:
+        return spell(hazard, site, lambda symbol: symbol.stream is stream and not re.search("ctx|context", symbol.name))
     return found
 
 
-def guess(lane: Lane | None) -> str:
+def guess(stream: Stream | None) -> str:
     """For advice, where no place is known at which the stream has a name."""
-    if lane is None or lane.is_side:
-        return lane.name if lane and lane.name else "stream"
-    return f"{DEFAULT_MODULE}.default_stream()" if lane.kind is LaneKind.DEFAULT else CURRENT_STREAM
+    if stream is None or stream.is_side:
+        return stream.name if stream and stream.name else "stream"
+    return f"{DEFAULT_MODULE}.default_stream()" if stream.kind is StreamKind.DEFAULT else CURRENT_STREAM
 
 
 def _switch_call(site: Site) -> tuple[ir.Call, ir.Attr] | None:
@@ -99,7 +99,7 @@ def device_module(site: Site, like: Site | None = None) -> str | None:
 def _means_the_same(node: ir.Expr, written_at: Site, site: Site) -> bool:
     if written_at.module is not site.module:
         return False
-    names = {part.id for part in syntax.walk(node) if isinstance(part, ir.Name)}
+    names = {part.id for part in walk(node) if isinstance(part, ir.Name)}
     if written_at.frame.function is site.frame.function:
         start = (site.statement or site.node).start
         return all(site.frame.bound_at.get(name, 0) <= start for name in names)
@@ -119,13 +119,13 @@ def _local_names(site: Site) -> set[str]:
 
 
 def current_stream(
-    site: Site, lane: Lane | None = None, block: StreamBlock | None = None, beside: Expression | None = None
+    site: Site, stream: Stream | None = None, block: StreamBlock | None = None, beside: Expression | None = None
 ) -> Expression | None:
     """The stream that is current at `site`, known to be `lane`, on the device of the side stream `beside`."""
     device = f"{beside.text}.device" if beside and _is_made_for_a_device(site, beside.text) else ""
     for name, call in _saved_streams(site):
         value = site.frame.variables.get(name)
-        if isinstance(value, Symbol) and lane and value.lane is lane and (not device or syntax.arguments(call)):
+        if isinstance(value, Symbol) and stream and value.stream is stream and (not device or syntax.arguments(call)):
             return Expression(name, False)
     module = device_module(site, block.site if block else None)
     return Expression(f"{module}.current_stream({device})", False) if module else None
@@ -158,9 +158,9 @@ def _saved_streams(site: Site) -> Iterator[tuple[str, ir.Call]]:
 
 def _count_assignments(body: list[ir.Stmt], name: str) -> int:
     targets: list[ir.Expr] = []
-    for node in (node for statement in body for node in syntax.walk(statement)):
+    for node in (node for statement in body for node in walk(statement)):
         if isinstance(node, (ir.Assign, ir.Delete)):
             targets += node.targets
         elif isinstance(node, (ir.For, ir.Walrus)):
             targets.append(node.target)
-    return sum(isinstance(part, ir.Name) and part.id == name for target in targets for part in syntax.walk(target))
+    return sum(isinstance(part, ir.Name) and part.id == name for target in targets for part in walk(target))

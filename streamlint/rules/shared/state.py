@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Fault, StateHazard
-from streamlint.diagnostics import Diagnostic, Evidence, Fix
+from streamlint.diagnostics import Diagnostic, Evidence, EvidenceKind, Fix
 from streamlint.rules.shared import evidence, syntax, wording
 from streamlint.source import ir
 
@@ -25,7 +25,7 @@ def with_faults(findings: Findings, *faults: Fault) -> Iterator[StateHazard]:
 
 
 def stream_name(findings: Findings, hazard: StateHazard) -> str:
-    return wording.Words(findings, hazard).stream(hazard.lane)
+    return wording.Words(findings, hazard).stream(hazard.stream)
 
 
 def diagnostic(
@@ -38,9 +38,13 @@ def diagnostic(
     note: str = "",
     fix: Fix | None = None,
     underline_callee: bool = False,
+    kind: EvidenceKind = "stream-state",
 ) -> Diagnostic:
     site, entry = wording.in_file(findings, hazard.site), hazard.entry
     switch = hazard.other if hazard.other and hazard.fault in _REPORTED_AFTER_THE_SWITCH else hazard.site
+    if kind in ("graph-input", "graph-output"):
+        switch = hazard.other or site
+    name = hazard.access.spelling.text if hazard.access and hazard.access.spelling else ""
     shown = syntax.at(site, site.node.func) if underline_callee and isinstance(site.node, ir.Call) else site
     return Diagnostic(
         code,
@@ -52,7 +56,7 @@ def diagnostic(
         notes=(note,) if note else (),
         fix=fix,
         evidence=Evidence(
-            "stream-state", entry.name, evidence.site(switch), evidence.site(site), entry.methods, entry.parameters
+            kind, entry.name, evidence.site(switch, name), evidence.site(site), entry.methods, entry.parameters
         ),
     )
 

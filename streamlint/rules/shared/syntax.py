@@ -3,39 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from dataclasses import fields
 from itertools import count
 
-from streamlint.analysis.frames import Site
+from streamlint.analysis.domain.frames import Site
 from streamlint.source import ir
+from streamlint.source.walking import blocks, children, walk
 
 Level = tuple[list[ir.Stmt], ir.Stmt]
 """A block, and one statement of it."""
 
 _SIMPLE_STATEMENTS = (ir.ExprStmt, ir.Assign, ir.AugAssign)
-_GROUPS = (ir.Clause, ir.Handler, ir.Case)
-
-
-def children(node: ir.Node) -> Iterator[ir.Node]:
-    """The bodies of lambdas, functions and classes are not entered."""
-    pending: list[object] = [getattr(node, field.name) for field in reversed(fields(node))]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, ir.Node):
-            yield item
-        elif isinstance(item, (list, tuple)):
-            pending += reversed(item)
-        elif isinstance(item, _GROUPS):
-            pending += [getattr(item, field.name) for field in reversed(fields(item))]
-
-
-def walk(node: ir.Node) -> Iterator[ir.Node]:
-    pending = [node]
-    while pending:
-        current = pending.pop()
-        yield current
-        pending += reversed(list(children(current)))
 
 
 def contains(outer: ir.Node, inner: ir.Node) -> bool:
@@ -92,34 +69,18 @@ def is_always_evaluated(statement: ir.Stmt, node: ir.Node) -> bool:
     return current is node
 
 
-def _blocks(statement: ir.Stmt) -> list[list[ir.Stmt]]:
-    match statement:
-        case ir.If():
-            return [*(body for _, body in statement.branches), statement.orelse]
-        case ir.For() | ir.While():
-            return [statement.body, statement.orelse]
-        case ir.With():
-            return [statement.body]
-        case ir.Try():
-            handlers = [handler.body for handler in statement.handlers]
-            return [statement.body, *handlers, statement.orelse, statement.finalbody]
-        case ir.Match():
-            return [case.body for case in statement.cases]
-    return []
-
-
 def nesting(site: Site) -> list[Level]:
     """From the body of the site's function down to its statement. Empty if that is not in the source."""
     target, function = site.statement, site.frame.function
     if target is None:
         return []
     levels: list[Level] = []
-    blocks = [function.code.body if function else site.module.body.statements()]
-    while level := next(((block, node) for block in blocks for node in block if contains(node, target)), None):
+    bodies = [function.code.body if function else site.module.body.statements()]
+    while level := next(((block, node) for block in bodies for node in block if contains(node, target)), None):
         levels.append(level)
         if level[1] is target:
             return levels
-        blocks = _blocks(level[1])
+        bodies = blocks(level[1])
     return []
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Race
+from streamlint.analysis.domain.trace import Access, StreamKind
+from streamlint.analysis.domain.values import Role, Symbol
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Race
-from streamlint.analysis.trace import Access, LaneKind
-from streamlint.analysis.values import Role, Symbol
 from streamlint.diagnostics import Fix
 from streamlint.rules.shared import edits, spelling, syntax
 from streamlint.rules.shared.wording import Words
 from streamlint.source import ir
+from streamlint.source.walking import walk
 
 Insertion = tuple[Site, str]
 
@@ -37,13 +38,13 @@ def inserted(advice: str, candidates: Iterator[Insertion]) -> Fix | None:
 
 def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
     first, second = race.first, race.second
-    if first.lane.kind is LaneKind.COLLECTIVE:
+    if first.stream.kind is StreamKind.COLLECTIVE:
         advice = "wait for the collective"
         fallback = Fix(
             f"keep the collective's handle, and wait for it before {words.tensor(second)} is used", "work.wait()"
         )
         return inserted(advice, _collective_waits(findings, race)) or fallback
-    advice = f"make {words.stream(second.lane)} wait for {words.stream(first.lane)}"
+    advice = f"make {words.stream(second.stream)} wait for {words.stream(first.stream)}"
     late = inserted(advice, _stream_waits(findings, race))
     if late is not None and not _reaches_into_object(race, words.focus):
         return late
@@ -52,7 +53,7 @@ def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
 
 def _reaches_into_object(race: Race, site: Site) -> bool:
     """Whether the stream is another object's own, which had better join it for all of its callers."""
-    found = spelling.stream(race, site, race.first.lane)
+    found = spelling.stream(race, site, race.first.stream)
     owner, dot, _ = found.text.partition(".") if found else ("", "", "")
     return bool(dot) and owner != syntax.instance_name(site)
 
@@ -60,7 +61,7 @@ def _reaches_into_object(race: Race, site: Site) -> bool:
 def _join_after_block(findings: Findings, race: Race, advice: str) -> Fix | None:
     """Not in a pipeline that launches the next item before this one is used: the wait would cover that too."""
     first, second, block = race.first, race.second, race.first.block
-    if block is None or not any(lane is second.lane for _, lane in block.outer) or _is_launched_again(race):
+    if block is None or not any(stream is second.stream for _, stream in block.outer) or _is_launched_again(race):
         return None
     for site in block.site.outward():
         later = second.site.seen_from(site)
@@ -68,9 +69,9 @@ def _join_after_block(findings: Findings, race: Race, advice: str) -> Fix | None
             continue
         if later is not None and later.frame is site.frame and syntax.contains(site.statement, later.node):
             return None
-        if syntax.can_jump_out(site.statement) or not (awaited := spelling.stream(race, site, first.lane, block)):
+        if syntax.can_jump_out(site.statement) or not (awaited := spelling.stream(race, site, first.stream, block)):
             continue
-        if waiter := spelling.current_stream(site, second.lane, block, awaited):
+        if waiter := spelling.current_stream(site, second.stream, block, awaited):
             lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
             if change := edits.insert_after(site, lines):
                 return Fix(f"{advice} after the stream block at line {syntax.first_line(site)}", lines, change)
@@ -81,7 +82,8 @@ def _is_launched_again(race: Race) -> bool:
     first = race.first
     between = (event for event in race.entry.trace.events if first.index < event.index < race.second.index)
     return any(
-        isinstance(event, Access) and event.lane is first.lane and event.block is not first.block for event in between
+        isinstance(event, Access) and event.stream is first.stream and event.block is not first.block
+        for event in between
     )
 
 
@@ -98,9 +100,9 @@ def _stream_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
     yield from (fork for fork in _forks(race) if fork[0].module is findings.module)
     first, second = race.first, race.second
     for site in places_for(findings, second):
-        awaited = spelling.stream(race, site, first.lane)
-        beside = None if second.lane.is_side else awaited
-        if awaited and (waiter := spelling.current_stream(site, second.lane, first.block, beside)):
+        awaited = spelling.stream(race, site, first.stream)
+        beside = None if second.stream.is_side else awaited
+        if awaited and (waiter := spelling.current_stream(site, second.stream, first.block, beside)):
             yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
     yield from _event_waits(findings, race)
 
@@ -110,9 +112,11 @@ def _event_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
 
     def covers_it(event: Symbol) -> bool:
         last = event.marks[-1] if event.marks else None
-        return last is not None and last.source is race.first.lane and race.first.index < last.index < race.second.index
+        return (
+            last is not None and last.source is race.first.stream and race.first.index < last.index < race.second.index
+        )
 
-    for site in places_for(findings, race.second) if race.first.turn is race.second.turn else ():
+    for site in places_for(findings, race.second) if race.first.entry_call is race.second.entry_call else ():
         if event := spelling.spell(race, site, covers_it):
             yield site, edits.guarded(site, f"{event.text}.wait()", event)
 
@@ -120,9 +124,9 @@ def _event_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
 def _forks(race: Race) -> Iterator[Insertion]:
     """Waits just before the stream block of the later access, if the earlier one comes before that block."""
     first, second, block = race.first, race.second, race.second.block
-    if block is None or not second.lane.is_side or first.index > block.index:
+    if block is None or not second.stream.is_side or first.index > block.index:
         return
-    is_outer = any(lane is first.lane for _, lane in block.outer)
+    is_outer = any(stream is first.stream for _, stream in block.outer)
     sites = list(block.site.outward())
     if _is_in_bare_setter(block.site) and all(site.frame is not block.site.frame for site in second.site.outward()):
         sites = [*sites[1:2], sites[0], *sites[2:]]
@@ -131,11 +135,11 @@ def _forks(race: Race) -> Iterator[Insertion]:
         if site is not block.site and shared is not None and shared.position == site.position:
             # Both ends lie inside this call, so a wait before it comes too early.
             continue
-        waiter = spelling.stream(race, site, second.lane, block)
+        waiter = spelling.stream(race, site, second.stream, block)
         if is_outer:
-            awaited = spelling.current_stream(site, first.lane, block, waiter)
+            awaited = spelling.current_stream(site, first.stream, block, waiter)
         else:
-            awaited = spelling.stream(race, site, first.lane)
+            awaited = spelling.stream(race, site, first.stream)
         if waiter and awaited:
             yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited)
 
@@ -145,7 +149,7 @@ def _is_in_bare_setter(switch: Site) -> bool:
     function = switch.frame.function
     if function is None or function.code.is_generator or isinstance(switch.statement, ir.With):
         return False
-    names = {node.id for node in syntax.walk(switch.node) if isinstance(node, ir.Name)} - {syntax.instance_name(switch)}
+    names = {node.id for node in walk(switch.node) if isinstance(node, ir.Name)} - {syntax.instance_name(switch)}
     return any(parameter.name in names for parameter in function.code.parameters)
 
 
@@ -154,14 +158,14 @@ def _advice(findings: Findings, race: Race, advice: str) -> Fix:
     for site, lines in _forks(race):
         return Fix(f"{advice} before {_line_of(findings, site)}", lines)
     first, second = race.first, race.second
-    if first.block is not None and not second.lane.is_side:
+    if first.block is not None and not second.stream.is_side:
         site = first.block.site
-        awaited = spelling.stream(race, site, first.lane, first.block)
-        if awaited and (waiter := spelling.current_stream(site, second.lane, first.block, awaited)):
+        awaited = spelling.stream(race, site, first.stream, first.block)
+        if awaited and (waiter := spelling.current_stream(site, second.stream, first.block, awaited)):
             lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
             return Fix(f"{advice} after the stream block at {_line_of(findings, site)}", lines)
-    line = f"{spelling.guess(second.lane)}.wait_stream({spelling.guess(first.lane)})"
-    is_handed_over = second.lane.kind is LaneKind.DEFAULT and first.lane.kind is LaneKind.ENTRY
+    line = f"{spelling.guess(second.stream)}.wait_stream({spelling.guess(first.stream)})"
+    is_handed_over = second.stream.kind is StreamKind.DEFAULT and first.stream.kind is StreamKind.ENTRY
     return Fix(f"{advice} {'before handing the work over' if is_handed_over else 'between the two'}", line)
 
 

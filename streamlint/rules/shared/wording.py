@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import pairwise
 
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Hazard
+from streamlint.analysis.domain.trace import HOST, Access, Birth, Stream, StreamKind, Via
 from streamlint.analysis.driver import Findings
-from streamlint.analysis.frames import Site
-from streamlint.analysis.hazards import Hazard
-from streamlint.analysis.trace import HOST, Access, Birth, Lane, LaneKind, Via
 from streamlint.diagnostics import Label, Role, Span
 from streamlint.rules.shared import operands, spelling
 
 _MAX_NAME = 48
 _MAX_CALLS_SHOWN = 3
 _LANE_NAMES = {
-    LaneKind.HOST: "the host",
-    LaneKind.DEFAULT: "the default stream",
-    LaneKind.COLLECTIVE: "the collective's stream",
+    StreamKind.HOST: "the host",
+    StreamKind.DEFAULT: "the default stream",
+    StreamKind.COLLECTIVE: "the collective's stream",
 }
 
 
@@ -59,37 +59,37 @@ def reported_span(site: Site, part: Site) -> Span:
 class Words:
     """The names that the streams and tensors of one hazard have at the reported place."""
 
-    def __init__(self, findings: Findings, hazard: Hazard) -> None:
-        self.focus = in_file(findings, hazard.focus)
+    def __init__(self, findings: Findings, hazard: Hazard, place: Site | None = None) -> None:
+        self.focus = in_file(findings, place or hazard.focus)
         self._hazard = hazard
-        self._streams: dict[Lane, str] = {}
+        self._streams: dict[Stream, str] = {}
 
-    def stream(self, lane: Lane | None) -> str:
-        if lane is None:
+    def stream(self, stream: Stream | None) -> str:
+        if stream is None:
             return "a side stream"
-        if lane not in self._streams:
-            name = self._stream(lane)
-            is_taken = lane.is_side and name in self._streams.values()
-            self._streams[lane] = f"another {name.removeprefix('a ').removeprefix('the ')}" if is_taken else name
-        return self._streams[lane]
+        if stream not in self._streams:
+            name = self._stream(stream)
+            is_taken = stream.is_side and name in self._streams.values()
+            self._streams[stream] = f"another {name.removeprefix('a ').removeprefix('the ')}" if is_taken else name
+        return self._streams[stream]
 
-    def _stream(self, lane: Lane) -> str:
-        if lane.kind is LaneKind.ENTRY:
+    def _stream(self, stream: Stream) -> str:
+        if stream.kind is StreamKind.ENTRY:
             is_script = self.focus.frame.function is None
-            return _LANE_NAMES[LaneKind.DEFAULT] if is_script else "the caller's stream"
-        if not lane.is_side:
-            return _LANE_NAMES.get(lane.kind, "another stream")
-        if found := spelling.stream(self._hazard, self.focus, lane):
+            return _LANE_NAMES[StreamKind.DEFAULT] if is_script else "the caller's stream"
+        if not stream.is_side:
+            return _LANE_NAMES.get(stream.kind, "another stream")
+        if found := spelling.stream(self._hazard, self.focus, stream):
             return quoted(found.text)
         accesses = (event for event in self._hazard.entry.trace.events if isinstance(event, Access))
-        switch = next((access.block.site for access in accesses if access.lane is lane and access.block), None)
+        switch = next((access.block.site for access in accesses if access.stream is stream and access.block), None)
         if switch is not None and switch.module is not self.focus.module:
             return f"the side stream of {quoted(switch.frame.name)}"
-        return quoted(lane.name) if lane.name else "a side stream"
+        return quoted(stream.name) if stream.name else "a side stream"
 
     def stream_of(self, access: Access) -> str:
-        is_foreign_default = bool(access.library) and access.lane.kind is LaneKind.ENTRY
-        return _LANE_NAMES[LaneKind.DEFAULT] if is_foreign_default else self.stream(access.lane)
+        is_foreign_default = bool(access.library) and access.stream.kind is StreamKind.ENTRY
+        return _LANE_NAMES[StreamKind.DEFAULT] if is_foreign_default else self.stream(access.stream)
 
     def tensor_text(self, *accesses: Access) -> str:
         for access in accesses:
@@ -113,14 +113,14 @@ class Words:
         if access.library:
             return f"launched by {access.library} on {where}"
         if access.via is Via.CALLER:
-            return f"handed to the caller, who reads it on {'the host' if access.lane is HOST else 'its stream'}"
+            return f"handed to the caller, who reads it on {'the host' if access.stream is HOST else 'its stream'}"
         if access.via is Via.BIRTH:
             origin = access.storage.origin
             if access.site is not origin.site or origin.birth in (Birth.GIVEN, Birth.STANDING):
                 return f"may just have been written on {where}"
             verb = "allocated" if origin.birth is Birth.EMPTY else "written"
         verb = verb or ("written" if access.writes else "read")
-        return f"{verb} {'by' if access.lane is HOST else 'on'} {where}"
+        return f"{verb} {'by' if access.stream is HOST else 'on'} {where}"
 
 
 def calls_between(site: Site, other: Site, shown: Site) -> Iterator[Label]:

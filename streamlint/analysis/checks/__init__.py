@@ -1,0 +1,1 @@
+"""Finds the hand-offs in a trace, and gives each a verdict."""

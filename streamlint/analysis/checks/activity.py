@@ -1,0 +1,116 @@
+"""A trace's launches and waits, arranged for the questions that the checks ask."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+
+from streamlint.analysis.domain.trace import (
+    Access,
+    Birth,
+    Edge,
+    EntryCall,
+    Origin,
+    Place,
+    Protect,
+    Storage,
+    Stream,
+    StreamKind,
+    Trace,
+    Via,
+    Wait,
+)
+
+_MAX_ANCESTORS = 24
+
+
+def is_tensor(storage: Storage) -> bool:
+    """Whether anything in the whole trace shows that a value is a tensor, and nothing that it is on the host."""
+    if storage.place is Place.UNKNOWN and storage.may_be_host:
+        return False
+    pending, seen = [storage], {storage}
+    while pending and len(seen) < _MAX_ANCESTORS:
+        value = pending.pop()
+        if value.place is Place.UNKNOWN and value.may_be_host:
+            continue
+        if value.is_tensor or value.is_presumed_tensor:
+            return True
+        if not value.is_attribute and value.origin.birth in (Birth.COMPUTED, Birth.RETURNED):
+            pending += (source for source in value.origin.sources if source not in seen)
+            seen.update(value.origin.sources)
+    return False
+
+
+def is_computed(origin: Origin) -> bool:
+    """Whether a call out of view was given a tensor, and so presumably made its result."""
+    return any(map(is_tensor, origin.sources))
+
+
+class Activity:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.accesses = [event for event in trace.events if isinstance(event, Access)]
+        self.recordings: dict[Stream, list[Edge]] = defaultdict(list)
+        self.edges: dict[EntryCall, list[Edge]] = defaultdict(list)
+        self.protections: dict[Storage, list[Protect]] = defaultdict(list)
+        for event in trace.events:
+            if isinstance(event, Edge) and event.kind is Wait.WRITTEN:
+                self.edges[event.entry_call].append(event)
+                if event.target.kind is StreamKind.MARK:
+                    self.recordings[event.target].append(event)
+            elif isinstance(event, Protect):
+                # Which part of an unknown value holds which memory cannot be told.
+                storage: Storage | None = event.storage
+                self.protections[event.storage].append(event)
+                while storage is not None and not storage.is_attribute and (storage := storage.container) is not None:
+                    self.protections[storage].append(event)
+
+    @property
+    def first_calls(self) -> list[EntryCall]:
+        """The first call of each function that is called from outside."""
+        return list({entry_call.name: entry_call for entry_call in reversed(self.trace.entry_calls)}.values())[::-1]
+
+    @cached_property
+    def _launches(self) -> dict[Stream, list[int]]:
+        found = defaultdict(list)
+        for access in self.accesses:
+            if access.via is not Via.CALLER:
+                found[access.stream].append(access.index)
+        for origin in (storage.origin for storage in self.trace.allocations):
+            for _, stream in origin.streams if origin.birth is not Birth.EMPTY else ():
+                found[stream].append(origin.index)
+        return {stream: sorted(indices) for stream, indices in found.items()}
+
+    def last_launch(self, stream: Stream, before: int) -> int:
+        """0 if there is none."""
+        work = self._launches.get(stream, [])
+        position = bisect_left(work, before)
+        return work[position - 1] if position else 0
+
+    def launches_between(self, stream: Stream, start: int, end: int) -> bool:
+        return self.last_launch(stream, end) > start
+
+    def sources_of(self, edge: Edge) -> list[Stream]:
+        """The streams that a wait is for, through the event that it names."""
+        return [recording.source for recording in self.recordings.get(edge.source, ())] or [edge.source]
+
+    def forks(self, stream: Stream, entry_call: EntryCall) -> list[Edge]:
+        return [
+            edge
+            for edge in self.edges[entry_call]
+            if edge.target is stream and edge.source is not stream and not edge.doubt
+        ]
+
+    def joins(self, stream: Stream, entry_call: EntryCall) -> list[Edge]:
+        """The waits of the caller's stream or the host for a stream."""
+        waits = (
+            e for e in self.edges[entry_call] if not (e.doubt or e.target.is_side or e.target.kind is StreamKind.MARK)
+        )
+        return [edge for edge in waits if stream in self.sources_of(edge)]
+
+    def protections_of(self, storage: Storage | None) -> Iterator[Protect]:
+        while storage is not None:
+            yield from self.protections.get(storage, ())
+            storage = storage.container

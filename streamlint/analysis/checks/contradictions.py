@@ -1,0 +1,76 @@
+"""Faults that show in the waits alone, with no pair of accesses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from streamlint.analysis.checks.activity import Activity
+from streamlint.analysis.checks.ordering import Launch, Ordering
+from streamlint.analysis.domain.hazards import Fault, Order, StateHazard
+from streamlint.analysis.domain.trace import ANY, StreamKind
+from streamlint.models import python
+from streamlint.source import ir
+
+
+def find(activity: Activity, ordering: Ordering) -> Iterator[StateHazard]:
+    yield from _unjoined_in_capture(activity, ordering)
+    yield from _switched_without_wait(activity, ordering)
+    yield from _synchronises_idle_device(activity)
+
+
+def _unjoined_in_capture(activity: Activity, ordering: Ordering) -> Iterator[StateHazard]:
+    logic = ordering.logic
+    for capture in activity.trace.captures:
+        start, end = capture.start, capture.end
+        if end is None:
+            continue
+        inside = (edge for edge in activity.edges[start.entry_call] if start.index < edge.index < end.index)
+        for fork in (edge for edge in inside if edge.is_written and edge.target.is_side and edge.target.entered):
+            stream = fork.target
+            for guard, origin in capture.streams:
+                paths = logic.both(logic.both(guard, fork.guard), end.guard)
+                if not paths or ordering.identity.may_be_same(stream, origin):
+                    continue
+                if ordering.between(
+                    Launch((origin,), start.index, start.entry_call), stream, fork.index + 1, paths
+                ).holds:
+                    work = Launch((stream,), max(fork.index, activity.last_launch(stream, end.index)), fork.entry_call)
+                    if ordering.between(work, origin, end.index, paths) == Order():
+                        yield StateHazard(Fault.UNJOINED_FORK, fork.site, fork.entry_call, start.site, stream, end.site)
+
+
+def _switched_without_wait(activity: Activity, ordering: Ordering) -> Iterator[StateHazard]:
+    """A function makes a stream, and has its caller go on there, whatever that caller had queued."""
+    for block in activity.trace.blocks:
+        function, entry_call = block.site.frame.function, block.entry_call
+        if function is None or block.site.frame.caller is not None or entry_call is not activity.trace.entry_calls[0]:
+            continue
+        # A plain set-up function comes before all work. A getter or a context can be reached at any time.
+        is_getter = block.is_for_good and isinstance(function.code.body[-1], ir.Return)
+        if (
+            not (is_getter or block.is_yielded_in)
+            or (function.decorator_names or frozenset()) & python.FIXTURE_DECORATORS
+        ):
+            continue
+        for paths, stream in block.streams:
+            if stream.made is not None and stream.made.frame is block.site.frame:
+                before = Launch((ordering.identity.entry,), entry_call.start, None)
+                if ordering.between(before, stream, entry_call.end, paths) == Order():
+                    yield StateHazard(Fault.SWITCHED_WITHOUT_WAIT, block.site, entry_call, stream.made, stream)
+
+
+def _synchronises_idle_device(activity: Activity) -> Iterator[StateHazard]:
+    for entry_call, edges in activity.edges.items():
+        waits = [edge for edge in edges if edge.source.kind is StreamKind.ANY and edge.source is not ANY]
+        work = (
+            [storage for storage in activity.trace.allocations if storage.origin.entry_call is entry_call]
+            if waits
+            else []
+        )
+        for wait in waits:
+            is_bare = isinstance(wait.site.node, ir.Call) and not wait.site.node.args and not wait.site.node.keywords
+            devices_used = {storage.device for storage in work}
+            earlier = [storage for storage in work if storage.origin.index < wait.index]
+            is_covered = any(other.source.device in devices_used for other in waits)
+            if is_bare and earlier and devices_used.isdisjoint((None, wait.source.device)) and not is_covered:
+                yield StateHazard(Fault.SYNCHRONISES_IDLE_DEVICE, wait.site, entry_call, earlier[-1].origin.site)

@@ -1,0 +1,404 @@
+"""Turns the evidence on a hand-off into its verdict. Nothing else drops a finding, and each silence has a named reason.
+
+A fault needs two streams that are known to differ, memory that both ends touch, nothing between them that may wait,
+and a caller that can get there. Where one end is only presumed, the rest of the project has to bear it out.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Collection, Iterator
+from typing import NamedTuple, Protocol
+
+from streamlint.analysis.checks.activity import Activity, is_computed, is_tensor
+from streamlint.analysis.checks.ordering import Ordering
+from streamlint.analysis.domain import regions
+from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse, with_statement
+from streamlint.analysis.domain.summary import Certainty, Summary, end_of
+from streamlint.analysis.domain.trace import HOST, Access, Birth, EntryCall, Place, Skip, Stream, StreamKind, Via
+from streamlint.analysis.domain.verdicts import Reason, Verdict
+from streamlint.models import hints, python
+from streamlint.project.definitions import Definition
+
+_MAX_SUMMARIES = 16
+_SUMMARY_DEPTH = 2
+_NOT_PLAIN = (Via.OPAQUE_CALL, Via.KERNEL)
+
+
+class Waits(NamedTuple):
+    """What other functions of the project do to make one stream wait for another."""
+
+    exist: bool
+    stand_alone: bool
+    """One of them waits for work that it has not launched itself, so a caller may use it in between."""
+    is_complete: bool
+    """False if more functions name the stream than were read."""
+
+
+class Surroundings(Protocol):
+    def waits(self, source: Stream, target: Stream, entry_calls: Collection[EntryCall]) -> Waits:
+        """Leaves out the functions that `entry_calls` call."""
+
+    def summary(self, definition: Definition) -> Summary: ...
+
+    def namesakes(self, name: str) -> list[Definition]:
+        """The project's few methods that a call on an object of unknown class may mean."""
+
+    def is_called(self, definition: Definition) -> bool: ...
+
+
+class Policy:
+    """For the hazards of one trace."""
+
+    def __init__(self, activity: Activity, ordering: Ordering, surroundings: Surroundings) -> None:
+        self._activity = activity
+        self._identity = ordering.identity
+        self._logic = ordering.logic
+        self._around = surroundings
+
+    def callers_may_tell(self, hazard: Race | Reuse) -> bool:
+        """Whether running the function under its callers can change the verdict."""
+        if hazard.order.holds:
+            return False
+        is_handed_in = any(stream.is_argument for stream in _streams_of(hazard)) or hazard.launch.rests_on_flag
+        return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
+
+    def judge(self, hazard: Race | Reuse, *, has_unseen_callers: bool) -> HandOff:
+        """`has_unseen_callers` if the project calls the entry point from somewhere that could not be followed."""
+        if hazard.order.holds:
+            return HandOff(hazard, Verdict.ORDERED)
+        reason = (
+            hazard.order.doubt or self._doubt_memory(hazard) or self._doubt_streams(hazard) or self._doubt_paths(hazard)
+        )
+        ruling: Reason | str = reason or (
+            self._weigh_race(hazard, has_unseen_callers)
+            if isinstance(hazard, Race)
+            else self._weigh_reuse(hazard, has_unseen_callers)
+        )
+        if isinstance(ruling, Reason):
+            return HandOff(hazard, Verdict.UNVERIFIED, ruling)
+        if isinstance(second_look := self._look_into_calls(hazard), Reason):
+            return HandOff(hazard, Verdict.UNVERIFIED, second_look)
+        return HandOff(hazard, second_look, None, ruling, _assumptions(hazard))
+
+    def _doubt_streams(self, hazard: Race | Reuse) -> Reason | None:
+        a, b = _streams_of(hazard)
+        if a.is_side and b.is_side and self._identity.may_be_same(a, b):
+            return Reason.UNKNOWN_STREAM
+        if not all(
+            self._is_its_own(stream, hazard.launch.entry_call)
+            for stream in (a, b)
+            if stream.kind is StreamKind.SYMBOLIC
+        ):
+            return Reason.UNKNOWN_STREAM
+        devices = {stream.device for stream in (a, b, self._identity.entry)} - {None}
+        if (len(devices) > 1 and hazard.launch.storage.device is None) or _spans_devices(hazard.launch):
+            return Reason.UNKNOWN_DEVICE
+        return None
+
+    def _is_its_own(self, stream: Stream, entry_call: EntryCall) -> bool:
+        """A stream from out of view differs from the caller's only if the author treats it so."""
+        activity, entry = self._activity, self._identity.entry
+        if stream.is_guess:
+            return False
+        is_waited = any(
+            stream in (edge.source, edge.target) and not edge.doubt
+            for edges in activity.edges.values()
+            for edge in edges
+            if edge.target.kind is not StreamKind.MARK or not stream.is_optional
+        )
+        if is_waited or any(
+            p.stream is stream for found in activity.protections.values() for p in found if not stream.is_optional
+        ):
+            return True
+        return stream.home is not None and any(
+            self._around.waits(*pair, ()).exist for pair in ((entry, stream), (stream, entry))
+        )
+
+    def _doubt_memory(self, hazard: Race | Reuse) -> Reason | None:
+        storage = hazard.launch.storage
+        if storage.place is not Place.HOST and not is_tensor(storage):
+            return Reason.UNKNOWN_VALUE
+        if isinstance(hazard, Reuse):
+            return None
+        first, second = hazard.first, hazard.second
+        is_field_of_result = storage.origin.birth is Birth.RETURNED and storage.is_attribute
+        if first.via is Via.BIRTH and is_field_of_result and not first.stream.is_side:
+            return Reason.UNKNOWN_VALUE
+        if (
+            first.via is Via.OPAQUE_CALL
+            and storage.place is Place.UNKNOWN
+            and storage.origin.birth is Birth.STANDING
+            and not first.stream.is_side
+        ):
+            # A call out of view may use old data on the host.
+            return Reason.UNKNOWN_VALUE
+        # Kernels that share an output write different parts of it.
+        is_shared_output = (
+            first.via in _NOT_PLAIN and second.via in _NOT_PLAIN and first.writes and second.stream.is_side
+        )
+        if regions.overlap(first.region, second.region) is None or (
+            is_shared_output and (second.writes or first.via is Via.OPAQUE_CALL) and first.stream.is_side
+        ):
+            return Reason.UNKNOWN_ROWS
+        return None
+
+    def _doubt_paths(self, hazard: Race | Reuse) -> Reason | None:
+        first, second = (hazard.first, hazard.second) if isinstance(hazard, Race) else (hazard.use, hazard.release)
+        mine, theirs = self._logic.abstractions(first.guard), self._logic.abstractions(second.guard)
+        # Each end rests on a condition that was simplified away, and the two may exclude each other.
+        if mine - theirs and theirs - mine:
+            return Reason.TANGLED_PATHS
+        return None
+
+    def _weigh_race(self, race: Race, has_unseen_callers: bool) -> Reason | str:
+        """A reason for silence, or else the contradiction that stands in for an end out of view, if one is needed."""
+        first, second, basis = race.first, race.second, race.basis
+        if race.launch.rests_on_flag and (has_unseen_callers or basis not in (Basis.IN_VIEW, Basis.SEQUENCE)):
+            return Reason.CALLERS_OUT_OF_VIEW
+        if first.stream.kind is StreamKind.COLLECTIVE:
+            return self._weigh_collective(race)
+        if race.futility is not None or basis is Basis.IN_VIEW:
+            return ""
+        if basis is Basis.SEQUENCE:
+            return self._weigh_sequence(
+                first.stream, second.stream, first.entry_call, second.entry_call, has_unseen_callers
+            )
+        if basis is Basis.LOOKUP and first.stream.is_side:
+            is_forked = self._activity.forks(first.stream, first.entry_call) and first.storage.is_tensor
+            return (
+                ""
+                if is_forked
+                and first.storage.origin.skip is None
+                and second.via not in _NOT_PLAIN
+                and first.storage.container is None
+                else Reason.UNKNOWN_VALUE
+            )
+        if basis in (Basis.RESULT, Basis.LEFT_PENDING):
+            return self._weigh_missing_join(race, has_unseen_callers)
+        return self._weigh_missing_fork(race, has_unseen_callers)
+
+    def _weigh_collective(self, race: Race) -> Reason | str:
+        first, second = race.first, race.second
+        launcher, user = first.site.frame, second.site.frame
+        is_next_step = (
+            launcher is not user and launcher.function is user.function
+        ) or first.entry_call is not second.entry_call
+        if (
+            race.basis is Basis.RESULT
+            and first.entry_call.is_protocol
+            and first.writes
+            and first.stream not in (*first.entry_call.promised, *first.entry_call.recorded)
+        ):
+            return ""
+        return Reason.WAITED_ELSEWHERE if is_next_step or race.basis is not Basis.IN_VIEW else ""
+
+    def _weigh_missing_fork(self, race: Race, has_unseen_callers: bool) -> Reason | str:
+        use = race.second
+        stream, entry_call, storage = use.stream, use.entry_call, use.storage
+        if not stream.is_side:
+            return Reason.UNKNOWN_STREAM
+        is_certain = race.basis is Basis.ARGUMENT and not has_unseen_callers
+        is_joined = bool(self._activity.joins(stream, entry_call))
+        if race.basis is Basis.LASTING:
+            is_lent = any(protection.stream is stream for protection in self._activity.protections.get(storage, ()))
+            if not (
+                is_lent
+                or use.writes
+                or use.is_copy
+                or storage.is_gradient
+                or (storage.is_presumed_tensor and is_joined)
+            ):
+                return Reason.OTHER_END_OUT_OF_VIEW
+        if not is_certain and (
+            stream.is_argument or any(e.index < use.index for e in self._activity.forks(stream, entry_call))
+        ):
+            return Reason.CALLERS_OUT_OF_VIEW
+        elsewhere = self._around.waits(race.first.stream, stream, [entry_call])
+        if elsewhere.stand_alone:
+            return Reason.WAITED_ELSEWHERE
+        if is_certain:
+            return ""
+        if not elsewhere.is_complete:
+            return Reason.CALLERS_OUT_OF_VIEW
+        if not elsewhere.exist:
+            return "nothing in the project ever makes {stream} wait"
+        return (
+            "this function waits for {stream}, but never makes it wait"
+            if is_joined and race.basis is not Basis.LASTING
+            else Reason.WAITED_ELSEWHERE
+        )
+
+    def _weigh_missing_join(self, race: Race, has_unseen_callers: bool) -> Reason | str:
+        work, use = race.first, race.second
+        stream, entry_call = work.stream, work.entry_call
+        if not work.writes:
+            return Reason.OTHER_END_OUT_OF_VIEW
+        if (
+            stream in entry_call.promised
+            or stream in entry_call.recorded
+            or (stream.is_argument and not self._activity.joins(stream, entry_call))
+        ):
+            return Reason.WAITED_ELSEWHERE
+        if use.stream is HOST:
+            is_plain_download = (
+                race.basis is Basis.RESULT and not stream.is_side and work.storage.origin.entry_call is entry_call
+            )
+            if not is_plain_download or has_unseen_callers or entry_call.is_protocol or entry_call.name.startswith("_"):
+                return Reason.OTHER_END_OUT_OF_VIEW
+        elsewhere = self._around.waits(stream, use.stream, [entry_call])
+        if elsewhere.stand_alone:
+            return Reason.WAITED_ELSEWHERE
+        if race.basis is Basis.LEFT_PENDING and any(
+            edge.index < work.index for edge in self._activity.joins(stream, entry_call)
+        ):
+            # The next call waits for what this one leaves.
+            return Reason.WAITED_ELSEWHERE
+        if race.basis is Basis.RESULT and not has_unseen_callers:
+            return ""
+        if not elsewhere.is_complete:
+            return Reason.CALLERS_OUT_OF_VIEW
+        if not elsewhere.exist:
+            return "nothing in the project ever waits for {stream}"
+        is_forked = race.basis is Basis.RESULT and self._activity.forks(stream, entry_call)
+        return "this function makes {stream} wait, but never waits for it" if is_forked else Reason.WAITED_ELSEWHERE
+
+    def _weigh_sequence(
+        self, source: Stream, target: Stream, first: EntryCall, second: EntryCall, has_unseen_callers: bool
+    ) -> Reason | str:
+        if first.name in python.CONSTRUCTORS and not source.is_side and target is not HOST:
+            # What a constructor launched has long finished when the methods are called.
+            return Reason.OTHER_END_OUT_OF_VIEW
+        if source in first.promised or source.is_argument or target.is_argument:
+            return Reason.WAITED_ELSEWHERE
+        elsewhere = self._around.waits(source, target, [first, second])
+        if elsewhere.stand_alone:
+            return Reason.WAITED_ELSEWHERE
+        is_partner_called = (
+            second.definition is not None
+            and second.definition != first.definition
+            and not second.is_protocol
+            and self._around.is_called(second.definition)
+        )
+        if not (has_unseen_callers or is_partner_called):
+            return ""
+        if elsewhere.exist or not elsewhere.is_complete:
+            return Reason.CALLERS_OUT_OF_VIEW
+        return "no other function makes the missing wait"
+
+    def _weigh_reuse(self, reuse: Reuse, has_unseen_callers: bool) -> Reason | str:
+        use, release, allocation, basis = reuse.use, reuse.release, reuse.allocation, reuse.basis
+        storage, entry_call = use.storage, use.entry_call
+        if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
+            return Reason.HOLDER_OUT_OF_VIEW
+        if basis is Basis.LEFT_PENDING:
+            is_pointless = reuse.misplaced is not None and reuse.owner.is_side and reuse.misplaced.stream is reuse.owner
+            is_forked = self._activity.forks(reuse.owner, entry_call)
+            return "nothing else protects it" if is_pointless and not is_forked else Reason.HOLDER_OUT_OF_VIEW
+        if basis is Basis.LASTING:
+            is_freed = storage.is_gradient or release.is_explicit or use.is_copy
+            return (
+                ""
+                if is_freed and use.entry_call is release.entry_call and not use.writes
+                else Reason.HOLDER_OUT_OF_VIEW
+            )
+        if basis is Basis.IN_VIEW:
+            is_held = allocation.birth is Birth.RETURNED and allocation.block is None and not storage.is_tensor
+            return Reason.HOLDER_OUT_OF_VIEW if is_held else ""
+        if use.stream.is_side and release.by_caller:
+            is_promised = use.stream in (*entry_call.promised, *entry_call.recorded) or use.stream.is_argument
+            if (
+                basis is Basis.RESULT
+                or is_promised
+                or has_unseen_callers
+                or self._around.waits(use.stream, reuse.owner, [entry_call]).exist
+            ):
+                return Reason.HOLDER_OUT_OF_VIEW
+            return ""
+        if reuse.owner in entry_call.promised:
+            return Reason.WAITED_ELSEWHERE
+        later = reuse.next_allocation.entry_call if reuse.next_allocation else release.entry_call
+        return self._weigh_sequence(use.stream, reuse.owner, entry_call, later, has_unseen_callers)
+
+    def _look_into_calls(self, hazard: Race | Reuse) -> Verdict | Reason:
+        """Asks the summaries of the calls that were passed over, at the two ends and between them."""
+        if isinstance(hazard, Race):
+            ends, source, target = [hazard.first, hazard.second], hazard.first.stream, hazard.second.stream
+            start, end = hazard.first.index, hazard.second.index
+        else:
+            ends, source, target = [hazard.use], hazard.use.stream, hazard.owner
+            start, end = (
+                hazard.use.index,
+                hazard.next_allocation.index if hazard.next_allocation else hazard.release.entry_call.end,
+            )
+        storage = ends[0].storage
+        for skip in (access.skip for access in ends):
+            if skip is not None and skip.callee is not None and storage in skip.parameters:
+                summary = self._around.summary(skip.callee)
+                if skip.parameters[storage] not in summary.reads | summary.writes:
+                    return summary.incomplete or Verdict.ORDERED
+        maker = storage.origin.skip
+        rests_on_maker = isinstance(hazard, Reuse) or ends[0].via is Via.BIRTH
+        if maker and maker.callee and rests_on_maker and not self._around.summary(maker.callee).makes_result:
+            return Reason.UNKNOWN_VALUE
+        skips = [
+            e
+            for e in self._activity.trace.events
+            if isinstance(e, Skip) and start < e.index < end and self._logic.both(e.guard, hazard.paths)
+        ]
+        # The calls that make or use the tensor are among them: they may wait before they return.
+        for skip in [*skips, *([maker] if maker and ends[0].via is Via.BIRTH else [])]:
+            if (
+                isinstance(hazard, Reuse)
+                and skip.callee
+                and skip.parameters.get(storage) in self._around.summary(skip.callee).keeps
+            ):
+                return Reason.HOLDER_OUT_OF_VIEW
+            callees = [skip.callee] if skip.callee else self._around.namesakes(skip.name)
+            is_current = any(stream is source for _, stream in skip.streams)
+            for summary in self._summaries(callees):
+                if any(link.orders(end_of(source), end_of(target)) for link in summary.links):
+                    return Reason.CALL_OUT_OF_VIEW
+                if (
+                    is_current
+                    and summary.blocks_host is not Certainty.NEVER
+                    and skip is not maker
+                    and skip is not ends[-1].skip
+                ):
+                    return Reason.MAY_BLOCK
+        return Verdict.FAULTY
+
+    def _summaries(self, callees: list[Definition]) -> Iterator[Summary]:
+        pending = deque((callee, 1) for callee in callees)
+        for _ in range(_MAX_SUMMARIES):
+            if pending:
+                callee, depth = pending.popleft()
+                yield (summary := self._around.summary(callee))
+                pending += ((inner, depth + 1) for inner in summary.callees if depth < _SUMMARY_DEPTH)
+
+
+def _streams_of(hazard: Race | Reuse) -> tuple[Stream, Stream]:
+    return (
+        (hazard.first.stream, hazard.second.stream) if isinstance(hazard, Race) else (hazard.use.stream, hazard.owner)
+    )
+
+
+def _spans_devices(access: Access) -> bool:
+    """One `with` that enters two streams from out of view sets those of two devices."""
+    block = access.block
+    if block is None or block.parent is None or access.stream.kind is not StreamKind.SYMBOLIC:
+        return False
+    inner, outer = with_statement(block, access.site), with_statement(block.parent, access.site)
+    return inner.statement is outer.statement and inner.node is not outer.node
+
+
+def _assumptions(hazard: Race | Reuse) -> tuple[str, ...]:
+    storage = hazard.launch.storage
+    if (
+        storage.is_presumed_tensor
+        and not storage.is_tensor
+        and hints.LIKE_A_TENSOR.search(storage.name)
+        and not storage.origin.sources
+    ):
+        return (f"`{storage.name}` is taken to be a tensor from its name",)
+    return ()

@@ -1,0 +1,271 @@
+"""Settles the hand-offs of one seed: alone if it can, else under its callers, else beside its class's other methods."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from streamlint.analysis.compose import survey
+from streamlint.analysis.compose.entries import Root
+from streamlint.analysis.compose.runs import Run
+from streamlint.analysis.compose.survey import Survey
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse, StateHazard
+from streamlint.analysis.domain.trace import Skip, Storage
+from streamlint.analysis.domain.values import StreamContext, Symbol
+from streamlint.analysis.domain.verdicts import Reason, Verdict
+from streamlint.analysis.state import lifetimes
+from streamlint.analysis.state.parts import Focus
+from streamlint.models import hints, python, tensors
+from streamlint.project.definitions import Definition
+from streamlint.source import ir
+
+MAX_LEVELS = 3
+MAX_CALLERS = 6
+MAX_PARTNERS = 5
+_MAX_LIFTS = 2
+_NEEDS_PARTNER = (Basis.LASTING, Basis.LEFT_PENDING)
+_HOST_MEMORY = re.compile(r"""pin_memory|["']cpu["']""")
+# The steps that a seed's callers and partners may take: more where a fault is in sight, and has to be checked.
+STEPS_TO_EXPLORE = 600
+STEPS_TO_VERIFY = 2500
+
+
+class Settlement:
+    def __init__(self, survey: Survey, seed: Definition) -> None:
+        self._survey = survey
+        self._graph = survey.program.graph
+        self._seed = seed
+        self._steps = 0
+        self._step_limit = STEPS_TO_EXPLORE
+        self.state_hazards: list[StateHazard] = []
+        self.hand_offs: list[HandOff] = []
+
+    def settle(self) -> bool:
+        """False if the seed cannot be run at all."""
+        run = self._survey.run(Root.of(self._seed))
+        if run is not None:
+            self.hand_offs = self._settle(run, Focus((self._seed,)), _leaves_more_to_see(run))
+        return run is not None
+
+    def _settle(self, run: Run, focus: Focus, is_curious: bool) -> list[HandOff]:
+        self.state_hazards += (
+            hazard
+            for hazard in run.state_hazards
+            if self._involves(hazard.site) or (hazard.other and self._involves(hazard.other))
+        )
+        hazards = [hazard for hazard in run.hazards if self._is_concerned(hazard)]
+        waiting = [hazard for hazard in hazards if run.policy.callers_may_tell(hazard) and _is_worth_settling(hazard)]
+        settled = [run.policy.judge(hazard, has_unseen_callers=False) for hazard in hazards if hazard not in waiting]
+        if not waiting and not is_curious:
+            return settled
+        fields = fields_holding(run, {hazard.launch.storage for hazard in waiting if hazard.basis in _NEEDS_PARTNER})
+        if any(run.policy.judge(hazard, has_unseen_callers=False).verdict is Verdict.FAULTY for hazard in waiting):
+            self._step_limit = STEPS_TO_VERIFY
+        is_repeated = any(
+            hazard.basis is Basis.SEQUENCE or (isinstance(hazard, Reuse) and hazard.basis is Basis.RESULT)
+            for hazard in waiting
+        )
+        focus = Focus(focus.chain, focus.fields | fields, is_repeated)
+        above, is_decided, has_callers = self._under_callers(run, focus, bool(waiting))
+        if is_decided:
+            open_above = {each.hazard.cause for each in above if each.verdict is not Verdict.ORDERED}
+            own = [HandOff(hazard, Verdict.ORDERED) for hazard in waiting if hazard.cause not in open_above]
+        else:
+            own = [run.policy.judge(hazard, has_unseen_callers=has_callers) for hazard in waiting]
+        found = settled + above + own
+        unverified = {each.hazard.cause for each in found if each.verdict is Verdict.UNVERIFIED}
+        faulty = {each.hazard.cause for each in found if each.verdict is Verdict.FAULTY and not each.contradiction}
+        if fields and not is_decided or fields and unverified - faulty:
+            found = self._beside_partners(run, focus, fields, has_callers) + found
+        return found
+
+    def _under_callers(self, run: Run, focus: Focus, is_waiting: bool) -> tuple[list[HandOff], bool, bool]:
+        """The callers' verdicts, whether they are the last word, and whether the project has a caller at all."""
+        root, chain = run.root, focus.chain
+        callers = self._survey.callers(root)
+        roots = [each for each in callers.roots if each.definition not in chain]
+        if not is_waiting:
+            roots = [each for each in roots if self._may_show_more(run, each.definition)]
+        found: list[HandOff] = []
+        reached, is_all = 0, len(roots) <= MAX_CALLERS and (len(chain) <= MAX_LEVELS or not roots)
+        for caller in roots[:MAX_CALLERS] if len(chain) <= MAX_LEVELS else ():
+            outer = self._run(caller, focus)
+            if (
+                outer is None
+                or any(edge.doubt is Reason.BUDGET for edges in outer.activity.edges.values() for edge in edges)
+                and not self._reaches(outer, run)
+            ):
+                is_all = False
+            elif self._reaches(outer, run):
+                reached += 1
+                is_curious = not is_waiting and _leaves_more_to_see(outer) and len(chain) < MAX_LEVELS
+                found += self._settle(outer, Focus((*chain, caller.definition), focus.fields), is_curious)
+            elif not survey.is_called_implicitly(root.definition) and _calls_by_name(outer, root.definition.name):
+                is_all = False
+        is_ordinary = survey.is_called_implicitly(root.definition) and root.definition.name not in python.CONSTRUCTORS
+        has_callers = bool(roots) and (reached > 0 or not is_all) and not (is_ordinary and not reached)
+        return found, reached > 0 and is_all, has_callers
+
+    def _reaches(self, outer: Run, inner: Run) -> bool:
+        """Whether a caller's run gets into the callee, and on into the seed."""
+        reached = outer.machine.trace.reached
+        nodes = (self._seed.node, inner.root.definition.node)
+        return all(node in reached for node in nodes)
+
+    def _may_show_more(self, run: Run, caller: Definition) -> bool:
+        """With no hand-off open, a copy's caller matters only if host memory is in sight. A seed looks for itself."""
+        if run.machine.streams.has_unseen_work:
+            return True
+        node = caller.node or ir.Node(0, len(caller.module.mask))
+        brings_host_memory = (
+            _HOST_MEMORY.search(caller.module.source.text, node.start, node.end)
+            or tensors.PINNED in self._seed.module.mask
+        )
+        return not self._graph.is_seed(caller) and (_lends_state(run) or bool(brings_host_memory))
+
+    def _beside_partners(self, run: Run, focus: Focus, fields: frozenset[str], has_callers: bool) -> list[HandOff]:
+        """Pairs the root with each method that uses one of the fields that it hands between streams."""
+        root = run.root
+        if root.cls is None or (root.definition.name.startswith("_") and self._callers_in_class(root)):
+            return []
+        methods = self._survey.methods(root)
+        names = fields | _views_of(methods, fields)
+        users = [each for each in methods if each.node and not names.isdisjoint(each.module.words(each.node))]
+        found: list[HandOff] = []
+        partners = dict(lifted for user in users for lifted in self._lift(Root(user, root.cls), (user,)))
+        wanted = [
+            each
+            for each in partners
+            if each != root.definition
+            and each.name not in python.CONSTRUCTORS
+            and not hints.LIKE_SHUTDOWN.search(each.name)
+        ]
+        for partner in wanted[:MAX_PARTNERS]:
+            paired = self._run(root, Focus((*focus.chain, *partners[partner]), names), partner, STEPS_TO_EXPLORE)
+            for hazard in paired.hazards if paired else ():
+                if (
+                    paired
+                    and self._is_concerned(hazard)
+                    and hazard.basis in (Basis.SEQUENCE, Basis.RESULT)
+                    and not hazard.order.holds
+                ):
+                    judged = paired.policy.judge(hazard, has_unseen_callers=has_callers)
+                    found += [judged] if judged.verdict is Verdict.FAULTY else []
+        return found
+
+    def _lift(self, method: Root, chain: tuple[Definition, ...]) -> Iterator[tuple[Definition, tuple[Definition, ...]]]:
+        """A private method is reached through those that call it, which may do the waiting."""
+        definition = method.definition
+        is_private = definition.name.startswith("_") and not survey.is_called_implicitly(definition)
+        callers = self._callers_in_class(method) if is_private else []
+        if not callers:
+            yield definition, chain
+        for caller in callers if len(chain) <= _MAX_LIFTS else ():
+            yield from self._lift(Root(caller, method.cls), (*chain, caller))
+
+    def _callers_in_class(self, method: Root) -> list[Definition]:
+        name = method.definition.name
+        others = (
+            each
+            for each in self._survey.methods(
+                Root(self._seed, method.cls)
+                if self._seed.owner and method.cls and self._seed.owner is method.cls[1]
+                else method
+            )
+            if each != method.definition
+        )
+        return [
+            each
+            for each in others
+            if each.node and name in each.module.words(each.node) and name not in python.CONSTRUCTORS
+        ]
+
+    def _involves(self, site: Site) -> bool:
+        seed = self._seed
+        return any(
+            seed.contains(s.module, s.node)
+            or (seed.node is None and s.module is seed.module and s.frame.function is None)
+            for s in site.outward()
+        )
+
+    def _is_concerned(self, hazard: Race | Reuse) -> bool:
+        """Whether a hazard is this seed's to settle, and not that of another seed which it calls."""
+        launch, place, block = hazard.launch, hazard.place, hazard.block
+        if not (
+            self._involves(launch.site) or self._involves(place) or (block is not None and self._involves(block.site))
+        ):
+            return False
+        owner = self._graph.definitions(place.module).at(place.node.start)
+        if owner is None or owner == self._seed or not self._graph.is_seed(owner):
+            return True
+        if hazard.order.holds:
+            return False
+        if (
+            owner.module is not self._seed.module
+            and hazard.basis is Basis.IN_VIEW
+            and hazard.focus.module is self._seed.module
+        ):
+            return True
+        alone = self._survey.run(Root.of(owner))
+        return alone is not None and not any(
+            known.cause == hazard.cause and not known.order.holds for known in alone.hazards
+        )
+
+    def _run(self, root: Root, focus: Focus, partner: Definition | None = None, spare: int = 0) -> Run | None:
+        if self._steps > self._step_limit + spare:
+            return None
+        run = self._survey.run(root, focus, partner)
+        self._steps += run.machine.budget.steps if run else STEPS_TO_EXPLORE
+        return run
+
+
+def _is_worth_settling(hazard: Race | Reuse) -> bool:
+    return hazard.order.doubt is None or (
+        hazard.order.doubt is Reason.CONDITIONAL_WAIT and hazard.basis in (Basis.ARGUMENT, Basis.LASTING)
+    )
+
+
+def _leaves_more_to_see(run: Run) -> bool:
+    """Whether the function does something that is harmless alone, and that its callers may misuse."""
+    return _lends_state(run) or run.machine.streams.has_unplaced_copy or run.machine.streams.has_unseen_work
+
+
+def _lends_state(run: Run) -> bool:
+    """Its caller goes on under another stream, or is left a graph."""
+    m = run.machine
+    is_switched = any(
+        block.is_for_good or (block.is_yielded_in and block.site.frame.caller is None) for block in m.trace.blocks
+    )
+    return is_switched or isinstance(run.result, StreamContext) or bool(m.streams.graphs)
+
+
+def _calls_by_name(run: Run, name: str) -> bool:
+    """Whether the run may have called the function without getting into it, or handed it to other code."""
+    return any(isinstance(event, Skip) and event.name == name for event in run.machine.trace.events) or name not in {
+        getattr(node, "name", "") for node in run.machine.trace.reached
+    }
+
+
+def fields_holding(run: Run, storages: set[Storage]) -> frozenset[str]:
+    """The fields of the entry point's object through which any of the memory is reached."""
+    m = run.machine
+    instance = m.root.variables.get("self")
+    if not isinstance(instance, Symbol) or not storages:
+        return frozenset()
+    named = (
+        (key[1] if isinstance(key, tuple) and key[0] == "initially" else key, value)
+        for key, value in instance.cells.items()
+    )
+    return frozenset(
+        name
+        for name, value in named
+        if isinstance(name, str)
+        and any(symbol.storage in storages for symbol in lifetimes.reachable(m, [value], avoiding=instance))
+    )
+
+
+def _views_of(methods: list[Definition], fields: frozenset[str]) -> frozenset[str]:
+    """The fields that are set from one of these, and so may share its memory."""
+    pattern = re.compile(rf"self\.(\w+)(?::[^=\n]+)? = (?:\(\s*)?self\.(?:{'|'.join(sorted(fields))})\b")
+    return frozenset(name for method in methods for name in pattern.findall(method.code))

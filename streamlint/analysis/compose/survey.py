@@ -1,0 +1,200 @@
+"""What the project as a whole shows: each function run alone, its summary, its callers, and who waits for a stream."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Hashable
+from functools import partial
+from typing import NamedTuple
+
+from streamlint.analysis.checks.policy import Waits
+from streamlint.analysis.compose import entries, runs, summarise
+from streamlint.analysis.compose.entries import Root
+from streamlint.analysis.compose.runs import Run
+from streamlint.analysis.domain.summary import Summary, end_of
+from streamlint.analysis.domain.trace import EntryCall, Home, Stream
+from streamlint.analysis.domain.verdicts import Reason
+from streamlint.analysis.interpret import classes
+from streamlint.analysis.state.parts import Focus
+from streamlint.analysis.state.program import Program
+from streamlint.models import hints, python
+from streamlint.project.definitions import Definition
+from streamlint.source import ir
+
+_MAX_WAITERS_READ = 24
+_RETURNS = r"return .*\b{}\b"
+
+
+class Callers(NamedTuple):
+    roots: list[Root]
+    is_complete: bool
+
+
+class Survey:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._graph = program.graph
+        self._runs: dict[Hashable, list[tuple[Focus, Run | None]]] = {}
+        self._summaries: dict[Definition, Summary] = {}
+        self._callers: dict[Root, Callers] = {}
+        self._waiters: dict[Hashable, tuple[list[Definition], bool]] = {}
+        program.summarise = self.summary
+
+    def run(self, root: Root, focus: Focus | None = None, partner: Definition | None = None) -> Run | None:
+        """An earlier run serves if it has followed all that the focus asks for."""
+        focus = focus or Focus()
+        known = self._runs.setdefault((root, partner), [])
+        for earlier, run in known:
+            has_chain = earlier.chain == focus.chain or (
+                run is not None and all(each.node in run.machine.trace.reached for each in focus.chain)
+            )
+            if (
+                has_chain
+                and earlier.fields >= focus.fields
+                and (not focus.needs_second_call or earlier.needs_second_call or not earlier.chain)
+            ):
+                return run
+        known.append((focus, None))
+        position = len(known) - 1
+        run = runs.execute(self.program, self, root, focus, partial(entries.drive, root=root, partner=partner))
+        known[position] = focus, run
+        return run
+
+    def summary(self, definition: Definition) -> Summary:
+        if definition not in self._summaries:
+            self._summaries[definition] = Summary(incomplete=Reason.BUDGET)
+            if (run := self.run(Root.of(definition))) is not None:
+                self._summaries[definition] = summarise.summarise(run)
+        return self._summaries[definition]
+
+    def namesakes(self, name: str) -> list[Definition]:
+        return (
+            [each for each in self._graph.named(name) or () if each.owner] if self._graph.is_distinctive(name) else []
+        )
+
+    def is_called(self, definition: Definition) -> bool:
+        return bool(self.callers(Root.of(definition)).roots)
+
+    def callers(self, root: Root) -> Callers:
+        if root not in self._callers:
+            self._callers[root] = Callers([], True) if root.is_script else self._find_callers(root)
+        return self._callers[root]
+
+    def _find_callers(self, root: Root) -> Callers:
+        module, node, owner = definition = root.definition
+        if owner is None or root.cls is None:
+            uses = self._graph.users_of_global(module, definition.name)
+        elif is_called_implicitly(definition):
+            uses = self._graph.users_of_global(root.cls[0], root.cls[1].name)
+            # An object that is only stored here is called from somewhere that cannot be told.
+            uses = uses._replace(
+                found=[
+                    use
+                    for use in uses.found
+                    if use.definition.name not in python.CONSTRUCTORS or definition.name in python.CONSTRUCTORS
+                ]
+            )
+        else:
+            uses = self._graph.users_of_member(module, owner, definition.name, is_method=True)
+        roots = []
+        for use, is_on_self in uses.found:
+            if use != definition:
+                is_inherited = (
+                    is_on_self
+                    and root.cls is not None
+                    and use.owner is not None
+                    and self._graph.inherits(*root.cls, use.owner)
+                )
+                roots.append(Root(use, root.cls) if is_inherited else Root.of(use))
+        return Callers(list(dict.fromkeys(roots)), uses.is_complete)
+
+    def methods(self, root: Root) -> list[Definition]:
+        """Those of the root's class, inherited ones too."""
+        run = self.run(root)
+        if run is None or root.cls is None:
+            return []
+        found = classes.methods(run.machine, classes.class_for(run.machine, *root.cls)).values()
+        return [definition for function in found if (definition := function.definition) is not None]
+
+    def waits(self, source: Stream, target: Stream, entry_calls: Collection[EntryCall]) -> Waits:
+        callees = [entry_call.definition for entry_call in entry_calls if entry_call.definition is not None]
+        near = [self._neighbouring_waiters(callee) for callee in callees]
+        far = [self._waiters_naming(stream.home) for stream in (source, target) if stream.home is not None]
+        candidates = dict.fromkeys(each for found, _ in (*far, *near) for each in found if each not in callees)
+        exist = stand_alone = False
+        for definition in list(candidates)[:_MAX_WAITERS_READ]:
+            if (
+                hints.LIKE_SHUTDOWN.search(definition.name)
+                or definition.name in python.CONSTRUCTORS
+                or Root.of(definition).is_script
+            ):
+                continue
+            summary = self.summary(definition)
+            for link in summary.links:
+                if link.orders(end_of(source), end_of(target)):
+                    # Synchronising the device for some other end helps only where that is really called.
+                    counts = not link.is_general or summary.only_waits or self.is_called(definition)
+                    exist |= counts
+                    stand_alone |= counts and link.is_bare and not self._only_serves(definition, callees)
+        return Waits(exist, stand_alone, len(candidates) <= _MAX_WAITERS_READ and all(complete for _, complete in far))
+
+    def _only_serves(self, helper: Definition, callees: list[Definition]) -> bool:
+        """A private helper of the functions in question is no wait that a caller could add."""
+        roots = self.callers(Root.of(helper)).roots if helper.name.startswith("_") else []
+        return bool(roots) and all(root.definition in callees for root in roots)
+
+    def _neighbouring_waiters(self, definition: Definition) -> tuple[list[Definition], bool]:
+        """An event or a handle may be waited for by any method of the class, or function of the module."""
+        if definition not in self._waiters:
+            module = definition.module
+            functions = (node for node in self._graph.definitions(module).outermost if isinstance(node, ir.FunctionDef))
+            beside = (
+                self.methods(Root.of(definition))
+                if definition.owner
+                else [Definition(module, node) for node in functions]
+            )
+            self._waiters[definition] = (
+                [each for each in beside if each.node and self.program.may_wait(each.module, each.node)],
+                True,
+            )
+        return self._waiters[definition]
+
+    def _waiters_naming(self, home: Home) -> tuple[list[Definition], bool]:
+        if home not in self._waiters:
+            users, is_complete = self._users(home)
+            for getter in [user for user in users if user.node and re.search(_RETURNS.format(home.name), user.code)][
+                :2
+            ]:
+                more, is_all = self._users(Home(getter.name, getter.module, getter.owner))
+                users, is_complete = users + more, is_complete and is_all
+            self._waiters[home] = (
+                [user for user in users if user.node and self._may_order_with(user, home.name)],
+                is_complete,
+            )
+        return self._waiters[home]
+
+    def _may_order_with(self, user: Definition, name: str) -> bool:
+        """It waits, records an event, or hands the stream on."""
+        assert user.node is not None
+        is_handed_on = re.search(rf"(?<!stream)[(,=]\s*[\w.]*\b{name}\s*[,)]", user.code) is not None
+        records = not user.module.words(user.node).isdisjoint(("record", "record_event"))
+        return self.program.may_wait(user.module, user.node) or records or is_handed_on
+
+    def _users(self, home: Home) -> tuple[list[Definition], bool]:
+        if not home.name.isidentifier():
+            return [], False
+        if home.module is not None and home.owner is not None:
+            uses = self._graph.users_of_member(home.module, home.owner, home.name, is_method=False)
+        else:
+            uses = self._graph.users_of_global(
+                home.module or self.program.module, home.name, on_self=home.module is None
+            )
+        return [use.definition for use in uses.found], uses.is_complete
+
+
+def is_called_implicitly(definition: Definition) -> bool:
+    """Whether the callers of a method name its class, and not the method."""
+    name = definition.name
+    return definition.owner is not None and (
+        name in python.PROTOCOL_METHODS or (name.startswith("__") and name.endswith("__"))
+    )

@@ -1,0 +1,1 @@
+"""What the analysis talks about: conditions, values, traces, hazards and summaries."""

@@ -1,0 +1,312 @@
+"""What the interpreter writes down: every launch, wait and release, each with the condition under which it happens."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+from streamlint.analysis.domain.guards import FALSE, Guard
+from streamlint.analysis.domain.regions import Region
+from streamlint.analysis.domain.verdicts import Reason
+
+if TYPE_CHECKING:
+    from streamlint.analysis.domain.frames import Site, Spelling
+    from streamlint.project.definitions import Definition
+    from streamlint.project.modules import Module
+    from streamlint.source import ir
+
+
+class StreamKind(Enum):
+    ENTRY = auto()
+    """The stream that is current when the entry point is called."""
+    DEFAULT = auto()
+    CREATED = auto()
+    SYMBOLIC = auto()
+    """A stream that comes from code out of view."""
+    HOST = auto()
+    MARK = auto()
+    """One recording of an event."""
+    COLLECTIVE = auto()
+    ANY = auto()
+    """As the source of a wait: every stream."""
+    PAST = auto()
+    """As the source of a wait: everything launched before the entry point was called."""
+
+
+class Home(NamedTuple):
+    """The field or global that holds a stream, by which it is known in every run."""
+
+    name: str
+    module: Module | None = None
+    owner: ir.ClassDef | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Stream:
+    """Something that runs its work in order: a stream or the host."""
+
+    kind: StreamKind
+    name: str = ""
+    path: tuple[Hashable, ...] = ()
+    """How a symbolic stream was reached, such as ("self", "streams", 0)."""
+    device: int | None = None
+    entered: bool = False
+    is_guess: bool = False
+    """True while only its name suggests that it is a stream."""
+    is_optional: bool = False
+    """An argument that defaults to None."""
+    library: str = ""
+    home: Home | None = None
+    made: Site | None = None
+
+    @property
+    def is_argument(self) -> bool:
+        """A caller that passes a stream to a call can wait for it afterwards."""
+        return self.path[:1] == ("parameter",)
+
+    @property
+    def is_side(self) -> bool:
+        return self.kind in (StreamKind.CREATED, StreamKind.SYMBOLIC)
+
+
+HOST = Stream(StreamKind.HOST, "the host")
+ANY = Stream(StreamKind.ANY)
+PAST = Stream(StreamKind.PAST)
+
+Streams = list[tuple[Guard, Stream]]
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class EntryCall:
+    """One call from outside the code that is being run."""
+
+    name: str
+    start: int
+    guard: Guard
+    definition: Definition | None = None
+    is_protocol: bool = False
+    """True if Python or torch makes the call, and so is known to use the result at once."""
+    end: int = 0
+    exit: Site | None = None
+    returned: Guard = FALSE
+    kept: Collection[Storage] = ()
+    """The memory that fields, globals and arguments still refer to at the end."""
+    promised: Collection[Stream] = ()
+    """The streams for which the caller is handed the stream itself, an event or a handle."""
+    recorded: Collection[Stream] = ()
+    """Those for which an event or a handle is stored."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class StreamBlock:
+    """A `with` statement or a setter call that made a stream current."""
+
+    site: Site
+    index: int
+    outer: Streams
+    parent: StreamBlock | None
+    streams: Streams
+    entry_call: EntryCall
+    is_yielded_in: bool = False
+    """True if the caller of a context manager ran inside it."""
+    is_for_good: bool = False
+
+
+class Place(Enum):
+    DEVICE = auto()
+    HOST = auto()
+    UNKNOWN = auto()
+
+
+class Birth(Enum):
+    COMPUTED = auto()
+    EMPTY = auto()
+    RETURNED = auto()
+    """The result of a call out of view."""
+    GIVEN = auto()
+    """An argument of the entry point, or a part of one."""
+    STANDING = auto()
+    """It was there before, with a history out of view."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Origin:
+    birth: Birth
+    index: int
+    guard: Guard
+    streams: Streams
+    site: Site | None
+    entry_call: EntryCall
+    block: StreamBlock | None = None
+    sources: tuple[Storage, ...] = ()
+    skip: Skip | None = None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Storage:
+    """The memory that a tensor and its views share. Values of unknown type have one too, in case they are tensors."""
+
+    origin: Origin
+    place: Place = Place.UNKNOWN
+    is_tensor: bool = False
+    is_presumed_tensor: bool = False
+    """It is tested for being one, or is used or named like one."""
+    device: int | None = None
+    container: Storage | None = None
+    """The unknown value that it was taken out of."""
+    pinned: Guard = FALSE
+    holds_mask: bool = False
+    may_be_host: bool = False
+    is_uploaded: bool = False
+    is_written: bool = False
+    is_in_collective: bool = False
+    is_displaced: bool = False
+    """The field or item that held it has been given something else."""
+    is_running_total: bool = False
+    """Only ever added to, or a copy of such a one: polling it early just gives an older total."""
+    is_gradient: bool = False
+    is_attribute: bool = False
+    is_persistent: bool = False
+    """A module's parameters, or memory that something out of view keeps alive."""
+    name: str = ""
+    """For messages only."""
+    handover: Site | None = None
+    """Where a generator yielded it."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Event:
+    index: int
+    guard: Guard
+    site: Site
+    entry_call: EntryCall
+
+
+class Via(Enum):
+    OPERATION = auto()
+    TRANSFER = auto()
+    OPAQUE_CALL = auto()
+    COLLECTIVE = auto()
+    HANDOFF = auto()
+    """The launch of an asynchronous collective, which then runs elsewhere."""
+    CALLER = auto()
+    """The unseen caller, using what it was handed."""
+    BIRTH = auto()
+    RELEASE = auto()
+    KERNEL = auto()
+    """A kernel whose source says which tensors it writes, but not which rows."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Access(Event):
+    stream: Stream
+    storage: Storage
+    region: Region
+    writes: bool
+    via: Via
+    block: StreamBlock | None
+    spelling: Spelling | None
+    library: str = ""
+    skip: Skip | None = None
+    constant: object = None
+    """The number that it fills the memory with."""
+    is_copy: bool = False
+    rests_on_flag: bool = False
+    """It is asynchronous only if a flag is set whose value is out of view."""
+
+
+class Wait(Enum):
+    WRITTEN = auto()
+    BLOCKING = auto()
+    """A side effect of an operation, such as `.item()`."""
+    IMPLIED = auto()
+    """Made by a library for its own ends."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Edge(Event):
+    """From here on, `target` has seen all that `source` has."""
+
+    source: Stream
+    target: Stream
+    kind: Wait = Wait.WRITTEN
+    doubt: Reason | None = None
+    """Set if the wait is only possible."""
+
+    @property
+    def is_written(self) -> bool:
+        return self.kind is Wait.WRITTEN and self.doubt is None
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class EmptyWait(Event):
+    """A wait on an event that has not been recorded."""
+
+    target: Stream
+    marks: list[Edge]
+    """The event's recordings, which come later."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Protect(Event):
+    storage: Storage
+    stream: Stream
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Release(Event):
+    storage: Storage
+    by_caller: bool = False
+    is_explicit: bool = False
+    """True for `resize_(0)`, which frees the memory whoever else refers to it."""
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Reallocation(Event):
+    storage: Storage
+    origin: Origin
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Skip(Event):
+    """A call that was not followed: of a project function, or of a method on an object of unknown class."""
+
+    name: str
+    callee: Definition | None
+    streams: Streams
+    parameters: dict[Storage, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Capture:
+    """The recording of a CUDA graph."""
+
+    start: Event
+    streams: Streams
+    end: Event | None = None
+    accesses: list[Access] = field(default_factory=list)
+    outputs: set[Storage] = field(default_factory=set)
+    replays: list[Event] = field(default_factory=list)
+    rebound: dict[Storage, tuple[Event, Storage | None]] = field(default_factory=dict)
+    """Where a name for captured memory was given something else, and the tensor that it got."""
+    may_have_run: bool = False
+
+
+@dataclass(slots=True)
+class Trace:
+    events: list[Event] = field(default_factory=list)
+    entry_calls: list[EntryCall] = field(default_factory=list)
+    allocations: list[Storage] = field(default_factory=list)
+    captures: list[Capture] = field(default_factory=list)
+    streams: list[Stream] = field(default_factory=list)
+    entries: dict[int, Stream] = field(default_factory=dict)
+    """Each device's stream at the start."""
+    blocks: list[StreamBlock] = field(default_factory=list)
+    reached: set[ir.Node] = field(default_factory=set)
+    """The functions that were run."""
+    cut_short: list[Guard] = field(default_factory=list)
+    """The paths on which a loop needs more iterations than were run, and so lacks the waits of the last ones."""
+    real_cases: list[Guard] = field(default_factory=list)
+    """Conditions known to be true in some runs and false in others."""

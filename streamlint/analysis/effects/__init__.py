@@ -1,0 +1,1 @@
+"""What library calls do to streams and memory. Nothing here runs the project's code."""

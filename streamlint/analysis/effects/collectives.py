@@ -1,0 +1,122 @@
+"""Collectives. Asynchronous ones run in order on a stream of their process group's, which `work.wait()` joins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
+from streamlint.analysis.domain.trace import HOST, Place, Stream, StreamKind, Via, Wait
+from streamlint.analysis.domain.values import NONE, Call, Reference, Role, Scope, Sequence, Symbol, Trait, Value
+from streamlint.analysis.effects import stream_ops, tensor_ops
+from streamlint.analysis.state import accesses, conditions, contents
+from streamlint.analysis.state.machine import Machine
+from streamlint.models import training
+
+
+def call_collective(m: Machine, name: str, call: Call) -> Value:
+    row = training.COLLECTIVES[name]
+    flag = call.argument(row.async_position, training.ASYNC_KEYWORD) or NONE
+    is_async = TRUE if name in training.ALWAYS_ASYNC else conditions.truth(m, flag)
+    written, read = (call.argument(*where) or NONE if where else NONE for where in (row.writes, row.reads))
+    return _launch(m, [written], [read], is_async, call)
+
+
+def _stream_of_group(m: Machine, call: Call) -> Stream:
+    """Groups that come from out of view may all be one."""
+    made = (value for value in call.everything() if isinstance(value, Symbol) and value.trait is Trait.PROCESS_GROUP)
+    return m.streams.groups.setdefault(next(made, None), Stream(StreamKind.COLLECTIVE))
+
+
+def _launch(m: Machine, written: list[Value], read: list[Value], is_async: Guard, call: Call) -> Value:
+    logic, site, backend = m.logic, call.site, _stream_of_group(m, call)
+    if m.streams.coalescing is not None:
+        is_async, used = m.streams.coalescing
+        used.append(backend)
+    operands = []
+    for values, writes in ((read, False), (written, True)):
+        for value in values:
+            tensor_ops.mark_tensor(m, value)
+        for guard, symbol in tensor_ops.operands_in(m, values):
+            if m.storage_of(symbol).place is Place.HOST:
+                # Gloo waits for no stream before it uses a host tensor.
+                accesses.on_stream(m, HOST, guard, symbol, site, writes=writes)
+            else:
+                operands.append((guard, symbol, writes))
+                via = Via.COLLECTIVE if logic.without(guard, is_async) else Via.HANDOFF
+                accesses.on_current(m, guard, symbol, site, writes=writes, via=via)
+    for guard, stream in m.current_streams():
+        m.order(stream, backend, site, logic.both(guard, is_async), Wait.IMPLIED)
+        # A blocking collective queues behind the earlier ones of its group.
+        m.order(backend, stream, site, logic.without(guard, is_async), Wait.IMPLIED)
+    if logic.both(m.live, is_async) == FALSE:
+        return NONE
+    for guard, symbol, writes in operands:
+        m.storage_of(symbol).is_in_collective = True
+        paths = logic.both(guard, is_async)
+        if access := accesses.on_stream(m, backend, paths, symbol, site, writes=writes, via=Via.COLLECTIVE):
+            access.rests_on_flag = bool(logic.without(m.live, is_async))
+    if m.streams.coalescing is not None:
+        return NONE
+    work = m.unknown(Role.WORK, exists=True)
+    # The handle keeps the outputs alive for `result()`.
+    work.cells["outputs"] = Sequence("list", tuple((TRUE, value) for value in written))
+    stream_ops.record(m, work, [(m.live, backend)], site)
+    return m.narrow(m.choose([(is_async, work), (is_async ^ 1, NONE)]))
+
+
+def call_blocking(m: Machine, name: str, call: Call) -> Value:
+    _launch(m, [], [], FALSE, call)
+    m.block_host(call.site)
+    return m.scalar()
+
+
+def call_new_group(m: Machine, name: str, call: Call) -> Value:
+    group = m.scalar()
+    group.trait, group.exists = Trait.PROCESS_GROUP, True
+    return group
+
+
+def call_coalescing(m: Machine, name: str, call: Call) -> Value:
+    """Inside the manager, collectives are only queued. Its own flag says whether they are asynchronous."""
+
+    def enter(site: Site) -> tuple[Value, Callable[[], object]]:
+        manager, used = m.unknown(Role.WORK, exists=True), list[Stream]()
+        outer, m.streams.coalescing = (
+            m.streams.coalescing,
+            (conditions.truth(m, call.argument(2, "async_ops") or NONE), used),
+        )
+
+        def leave() -> None:
+            m.streams.coalescing = outer
+            stream_ops.record(m, manager, [(m.live, stream) for stream in dict.fromkeys(used)], site)
+
+        return manager, leave
+
+    return Scope(enter)
+
+
+def call_point_to_point(m: Machine, name: str, call: Call) -> Value:
+    operation = m.unknown(Role.OBJECT, exists=True)
+    operation.cells["tensor"] = call.argument(1, "tensor") or NONE
+    kind = call.argument(0, "op")
+    if isinstance(kind, Reference) and kind.dotted.endswith("recv"):
+        operation.trait = Trait.RECEIVE
+    return operation
+
+
+def call_batch(m: Machine, name: str, call: Call) -> Value:
+    operations: list[tuple[Guard, Symbol]] = list(contents.leaves(m, call.everything()))
+    written, read = (
+        Sequence(
+            "list",
+            tuple(
+                (g, op.cells["tensor"])
+                for g, op in operations
+                if (op.trait is Trait.RECEIVE) is receives and "tensor" in op.cells
+            ),
+        )
+        for receives in (True, False)
+    )
+    work = _launch(m, [written], [read], TRUE, call)
+    return Sequence("unknown", ((TRUE, work),), m.unknown(), m.live, counted=False)

@@ -1,0 +1,280 @@
+"""Streams and events: creating them, and the waits between them."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
+from streamlint.analysis.domain.trace import (
+    ANY,
+    HOST,
+    PAST,
+    Birth,
+    EmptyWait,
+    Home,
+    Place,
+    Protect,
+    Stream,
+    StreamKind,
+    Streams,
+)
+from streamlint.analysis.domain.values import ITEM, NONE, Call, Role, Symbol, Trait, Value
+from streamlint.analysis.domain.verdicts import Reason
+from streamlint.analysis.effects import devices, graphs
+from streamlint.analysis.state import conditions, contents, lifetimes
+from streamlint.analysis.state.machine import Machine
+from streamlint.models import hints
+
+ANY_ITEM = ("[]", "*")
+_MARK_CELL = ("mark",)
+
+
+def new_stream(m: Machine, kind: StreamKind, device: int, path: tuple[Hashable, ...] = ()) -> Stream:
+    stream = Stream(kind, path=path, device=device)
+    m.trace.streams.append(stream)
+    return stream
+
+
+def stream_in(m: Machine, stream_value: Symbol, *, is_guess: bool = False) -> Stream:
+    """An unknown value that is used as a stream becomes one."""
+    if stream_value.stream is None:
+        path = tuple(ANY_ITEM if _is_unknown_item(step) else step for step in stream_value.path)
+        if path not in m.streams.symbolic:
+            stream = m.streams.symbolic[path] = new_stream(
+                m, StreamKind.SYMBOLIC, devices.index_of_stream(m, stream_value), path
+            )
+            stream.is_guess, stream.home = True, _home_of(stream_value)
+            stream.is_optional = stream_value.default is NONE and stream.is_argument
+        stream_value.stream = m.streams.symbolic[path]
+        stream_value.role = Role.STREAM
+    stream = stream_value.stream
+    stream.is_guess &= is_guess
+    if not stream.name and stream.is_side and stream_value.spelling:
+        stream.name = stream_value.spelling.text
+    return stream
+
+
+def _home_of(stream: Symbol) -> Home | None:
+    while stream.parent is not None and not isinstance(stream.path[-1], str):
+        stream = stream.parent
+    if not stream.name or (stream.parent is None and stream.path[0] == "parameter"):
+        return None
+    cls = stream.parent.cls if stream.parent else None
+    return Home(stream.name, cls.module, cls.node) if cls else Home(stream.name)
+
+
+def give_home(m: Machine, value: Value, home: Home, text: str) -> None:
+    """The first field or global that holds a stream names it."""
+    if isinstance(value, Symbol) and value.stream is None:
+        return
+    for _, symbol in contents.leaves(m, [value]):
+        if symbol.stream is not None and symbol.stream.is_side:
+            symbol.stream.home = symbol.stream.home or home
+            symbol.stream.name = symbol.stream.name or (text if symbol is value else "")
+
+
+def _is_item(step: Hashable) -> bool:
+    return isinstance(step, tuple) and step[0] == ITEM
+
+
+def _is_unknown_item(step: Hashable) -> bool:
+    return _is_item(step) and isinstance(step[1], tuple)  # type: ignore[index]
+
+
+def streams_in(m: Machine, stream: Value | None) -> Streams:
+    """The streams that an argument may be. None means the current one."""
+    streams: Streams = []
+    for option in m.on_paths(m.options(stream or NONE)):
+        if option is NONE:
+            streams += m.current_streams()
+        else:
+            streams.append((m.live, stream_in(m, option if isinstance(option, Symbol) else m.unknown())))
+    return streams
+
+
+def _connect(m: Machine, sources: Streams, targets: Streams, site: Site) -> None:
+    for source_paths, source in sources:
+        for target_paths, target in targets:
+            paths = m.logic.both(source_paths, target_paths)
+            m.order(source, target, site, paths, doubt=Reason.CALL_OUT_OF_VIEW if source is ANY else None)
+            lifetimes.note_wait(m, source, target, paths)
+
+
+def call_new_stream(m: Machine, name: str, call: Call) -> Value:
+    m.streams.notable_events += 1
+    stream = new_stream(m, StreamKind.CREATED, devices.index_of(m, call.argument(0, "device")))
+    stream.made = call.site
+    return m.stream_of(stream)
+
+
+def call_external_stream(m: Machine, name: str, call: Call) -> Value:
+    handle = call.argument(0, "stream_ptr", "ptr")
+    streams = streams_in(m, handle if isinstance(handle, Symbol) and handle.role is not Role.SCALAR else m.unknown())
+    return m.choose([(guard, m.stream_of(stream)) for guard, stream in streams])
+
+
+def call_current_stream(m: Machine, name: str, call: Call) -> Value:
+    return m.narrow(m.stream_on(devices.index_of(m, call.argument(0, "device"))))
+
+
+def call_default_stream(m: Machine, name: str, call: Call) -> Value:
+    device = devices.named_index(m, call.argument(0, "device")) if m.devices == 1 else None
+    if device:
+        m.stream_on(device)
+        return m.stream_of(m.streams.entries[device])
+    return m.stream_of(m.streams.default)
+
+
+def call_new_event(m: Machine, name: str, call: Call) -> Symbol:
+    event = m.unknown(Role.EVENT, exists=True)
+    event.marks, event.origin = [], m.origin(Birth.EMPTY, call.site)
+    return event
+
+
+def call_wait_stream(m: Machine, name: str, call: Call) -> Value:
+    _connect(m, streams_in(m, call.argument(1, "stream")), streams_in(m, call.argument(0)), call.site)
+    return NONE
+
+
+def record(m: Machine, event: Value, streams: Streams, site: Site) -> None:
+    for option in m.on_paths(m.options(event)):
+        if isinstance(option, Symbol) and not m.muted:
+            mark = Stream(StreamKind.MARK)
+            option.marks = [] if option.marks is None else option.marks
+            option.role = Role.EVENT if option.role is Role.UNKNOWN else option.role
+            option.marks += [m.order(stream, mark, site, m.logic.both(guard, m.live)) for guard, stream in streams]
+            m.store(option.cells, _MARK_CELL, m.stream_of(mark), option.born, NONE)
+
+
+def call_record(m: Machine, name: str, call: Call) -> Value:
+    record(m, call.args[0], streams_in(m, call.argument(1, "stream")), call.site)
+    return NONE
+
+
+def call_record_event(m: Machine, name: str, call: Call) -> Value:
+    event = call.argument(1, "event") or NONE
+    event = m.choose([(g, call_new_event(m, name, call) if e is NONE else e) for g, e in m.options(event)])
+    record(m, event, streams_in(m, call.args[0]), call.site)
+    return event
+
+
+def marks_of(m: Machine, event: Value, site: Site) -> Streams:
+    """What waiting on an event waits for."""
+    marks: Streams = []
+    for option in m.on_paths(m.options(event)):
+        if not isinstance(option, Symbol) or option.trait is Trait.SHARED_EVENT:
+            marks.append((m.live, PAST if option is NONE else ANY))
+            continue
+        for guard, mark in m.options(option.cells.get(_MARK_CELL, NONE)):
+            if isinstance(mark, Symbol) and mark.stream:
+                marks.append((guard, mark.stream))
+                if not option.exists and option.marks and option.marks[-1].entry_call is not m.entry_call:
+                    # Whoever made the event may have recorded it again since.
+                    marks.append((guard, PAST))
+            elif not option.exists:
+                # A result, or an item beside one that this call has recorded, may be an event recorded during it.
+                is_older = option.origin.birth in (Birth.STANDING, Birth.GIVEN) and not _has_stored_beside(option)
+                marks.append((guard, PAST if is_older else ANY))
+            elif option.origin.entry_call is not m.entry_call and not option.marks:
+                marks.append((guard, PAST))
+    return marks
+
+
+def _wait_for_event(m: Machine, event: Value, waiters: Streams, site: Site) -> None:
+    marks = marks_of(m, event, site)
+    _connect(m, marks, waiters, site)
+    if isinstance(event, Symbol) and event.exists and event.marks == []:
+        for guard, stream in waiters:
+            m.emit(EmptyWait(m.tick(), guard, site, m.entry_call, stream, event.marks))
+
+
+def call_wait_event(m: Machine, name: str, call: Call) -> Value:
+    _wait_for_event(m, call.argument(1, "event") or NONE, streams_in(m, call.argument(0)), call.site)
+    return NONE
+
+
+def call_wait(m: Machine, name: str, call: Call) -> Value:
+    """`event.wait(stream)` and `work.wait()`."""
+    waited = call.args[0]
+    if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN and not hints.LIKE_AN_EVENT.search(waited.name):
+        # It may be a signal from a thread that has synchronised.
+        m.doubt_everything(call.site)
+    is_work = isinstance(waited, Symbol) and waited.role is Role.WORK
+    _wait_for_event(m, waited, streams_in(m, None if is_work else call.argument(1, "stream")), call.site)
+    if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN:
+        # A future's result.
+        return m.part_of(waited, "result")
+    return NONE
+
+
+def _completed_by(m: Machine, waited: Symbol, site: Site) -> Streams:
+    if waited.stream or (waited.role is Role.UNKNOWN and hints.LIKE_A_STREAM.search(waited.name)):
+        return streams_in(m, waited)
+    if waited.marks is not None or waited.role is Role.EVENT or hints.LIKE_AN_EVENT.search(waited.name):
+        return marks_of(m, waited, site)
+    return [(m.live, ANY)]
+
+
+def call_synchronize(m: Machine, name: str, call: Call) -> Value:
+    if isinstance(waited := call.args[0], Symbol):
+        _connect(m, _completed_by(m, waited, call.site), [(m.live, HOST)], call.site)
+        graphs.note_host_wait(m, call.site, TRUE if waited.stream else FALSE)
+    return NONE
+
+
+def call_synchronize_device(m: Machine, name: str, call: Call) -> Value:
+    device = call.argument(0, "device")
+    index = m.device if device in (None, NONE) else devices.named_index(m, device)
+    is_one_of_several = index is not None and len(m.streams.entries) > 1 and m.devices == 1
+    m.order(Stream(StreamKind.ANY, device=index) if is_one_of_several else ANY, HOST, call.site)
+    graphs.note_host_wait(m, call.site)
+    m.streams.unjoined.clear()
+    m.streams.notable_events += 1
+    return NONE
+
+
+def call_empty_cache(m: Machine, name: str, call: Call) -> Value:
+    """It waits for the device only if it has a block to free."""
+    m.doubt_everything(call.site, Reason.MAY_BLOCK)
+    return NONE
+
+
+def raw_handle(m: Machine, stream: Symbol) -> Symbol:
+    handle = m.stream_of(stream_in(m, stream))
+    handle.trait, handle.path = Trait.RAW_HANDLE, stream.path
+    return handle
+
+
+def call_query(m: Machine, name: str, call: Call) -> Value:
+    is_done: Guard = m.logic.fresh()
+    if isinstance(waited := call.args[0], Symbol):
+        _connect(m, _completed_by(m, waited, call.site), [(m.logic.both(m.live, is_done), HOST)], call.site)
+    return conditions.as_value(is_done)
+
+
+def call_record_stream(m: Machine, name: str, call: Call) -> Value:
+    if isinstance(receiver := call.argument(0), Symbol) and receiver.trait is Trait.NAMED_LIKE_NUMBER:
+        receiver.role, receiver.trait = Role.UNKNOWN, Trait.NONE
+    streams = streams_in(m, call.argument(1, "stream") or m.unknown())
+    for guard, symbol in contents.leaves(m, call.args[:1], into_objects=True):
+        if symbol.role is Role.UNKNOWN:
+            storage = m.storage_of(symbol)
+            storage.is_tensor |= symbol is call.args[0]
+            if storage.is_tensor and storage.place is Place.UNKNOWN:
+                storage.place = Place.DEVICE
+            if storage.container is not None and storage.origin.birth is Birth.RETURNED:
+                # A call out of view may have listed the very tensors that it was given.
+                for source in storage.origin.sources:
+                    source.is_persistent = True
+            owners = [stream for _, stream in storage.origin.streams]
+            storage.is_persistent |= all(stream not in owners for _, stream in streams) and guard == m.live
+            for paths, stream in streams:
+                m.emit(Protect(m.tick(), m.logic.both(guard, paths), call.site, m.entry_call, storage, stream))
+    m.streams.notable_events += 1
+    return NONE
+
+
+def _has_stored_beside(item: Symbol) -> bool:
+    siblings = item.parent.cells.values() if item.parent is not None and _is_item(item.path[-1]) else ()
+    return not item.path or isinstance(item.path[0], int) or any(getattr(other, "marks", None) for other in siblings)

@@ -1,0 +1,115 @@
+"""Code that something else calls: hooks, threads and tasks.
+
+A worker runs when it is started, until it waits on an empty queue, and again each time that queue is fed.
+"""
+
+from __future__ import annotations
+
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.values import (
+    Call,
+    Callback,
+    Function,
+    Sequence,
+    Suspended,
+    Value,
+    function_in,
+)
+from streamlint.analysis.interpret import calls, following, suspension
+from streamlint.analysis.state.machine import Machine
+
+
+def register_given(m: Machine, call: Call) -> None:
+    """A function that is handed to code out of view will be called from there."""
+    for value in call.everything():
+        function = function_in(value)
+        is_new = function is not None and all(
+            function_in(known.callee) is not function for known in m.deferred.callbacks
+        )
+        if function and is_new and not m.muted and _matters(m, function):
+            m.deferred.callbacks.append(Callback(value, call.site))
+
+
+def _matters(m: Machine, function: Function) -> bool:
+    return following.is_under_study(m, function) or m.program.may_order(function.module, function.node)
+
+
+class _Worker:
+    def __init__(self, m: Machine, target: Value, call: Call, *, is_thread: bool) -> None:
+        self.m = m
+        self.target = target
+        self.call = Call(Site(m.root, call.site.node, None), call.args, call.kwargs, call.spread)
+        self.is_thread = is_thread
+        self.is_running = False
+        self.is_waiting = False
+        self.was_fed = False
+        self.may_wait = True
+
+    def run(self) -> Value:
+        m = self.m
+        if self.is_running or m.muted or m.is_over_budget:
+            return m.unknown()
+        saved = (
+            m.frame,
+            m.live,
+            dict(m.streams.current),
+            m.streams.block,
+            m.deferred.worker,
+            m.streams.restoring_contexts,
+            m.root.returns,
+            m.root.results,
+        )
+        switch_count = len(m.streams.switches)
+        self.is_running = True
+        m.frame, m.deferred.worker = m.root, self
+        if self.is_thread:
+            m.streams.current[0], m.streams.block, m.streams.restoring_contexts = (
+                m.stream_of(m.streams.default),
+                None,
+                0,
+            )
+        target = self.target
+        if isinstance(target, Suspended):
+            started: Value = Suspended(target.function, dict(target.variables), self.call.site)
+        else:
+            started = calls.invoke(m, target, self.call)
+        result = suspension.run_to_end(m, started, self.call.site)
+        self.is_running = False
+        del m.streams.switches[switch_count:]
+        (
+            m.frame,
+            m.live,
+            m.streams.current,
+            m.streams.block,
+            m.deferred.worker,
+            m.streams.restoring_contexts,
+            m.root.returns,
+            m.root.results,
+        ) = saved
+        return result
+
+
+def spawn(m: Machine, target: Value, call: Call, *, is_thread: bool = True) -> Value:
+    worker = _Worker(m, target, call, is_thread=is_thread)
+    m.deferred.workers.append(worker)
+    return worker.run()
+
+
+def block_on(m: Machine, queue: Sequence) -> bool:
+    """Whether the running code stops here until the queue is fed."""
+    worker = m.deferred.worker
+    if worker is None or not worker.may_wait:
+        return False
+    worker.is_waiting = True
+    if worker not in queue.readers:
+        queue.readers.append(worker)
+    return True
+
+
+def wake_readers(m: Machine, queue: Sequence) -> None:
+    # Each reader gets the element, since any of them might.
+    entries = queue.entries
+    for worker in list(queue.readers):
+        queue.entries = entries
+        worker.was_fed = True
+        worker.run()

@@ -1,0 +1,279 @@
+"""What a field holds in an object that was made out of view: its type, and which stream or buffer it is.
+
+Only the statements that set the field are run, with the conditions around them and the variables that they need.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+
+from streamlint.analysis.domain.frames import Frame
+from streamlint.analysis.domain.guards import TRUE
+from streamlint.analysis.domain.trace import Home
+from streamlint.analysis.domain.values import (
+    NONE,
+    Choice,
+    Class,
+    Const,
+    Function,
+    Mapping,
+    Role,
+    Sequence,
+    Symbol,
+    Value,
+)
+from streamlint.analysis.effects import stream_ops
+from streamlint.analysis.interpret import calls, classes, scopes, statements
+from streamlint.analysis.state import contents
+from streamlint.analysis.state.machine import Machine, is_scalar
+from streamlint.models import python, training
+from streamlint.project.modules import Module
+from streamlint.source import ir
+
+_MAX_SETTERS = 3
+_FILLING_METHODS = frozenset(("append", "extend"))
+_MAX_NESTING = 4
+_TELLING = re.compile(
+    r"tream|Event|Graph|pin_memory|torch\.|\.(?:numpy|view|cuda|to)\(|\b_?[A-Z]\w*[a-z]\w*\(|= *self\.\w+\["
+)
+
+
+def is_stored(m: Machine, instance: Symbol, name: str) -> bool:
+    return instance.cls is not None and bool(_setters(m, instance.cls, name))
+
+
+def initial(m: Machine, instance: Symbol, name: str) -> Value | None:
+    """None if the object's class never sets the field, or sets it to nothing that is known."""
+    if instance.cls is None or ("looked up", name) in instance.cells or m.muted > _MAX_NESTING:
+        return None
+    instance.cells["looked up", name] = NONE
+    setters = _setters(m, instance.cls, name)
+    telling = [
+        setter
+        for setter in setters
+        if _may_tell(setter.module, setter.node, name) or setter.name in python.CONSTRUCTORS
+    ]
+    found = [(setter, _value_set_by(m, instance, setter, name)) for setter in telling[:_MAX_SETTERS]]
+    if not setters:
+        classes.annotate_field(m, instance, name)
+        return None
+    is_rebound = any(setter.name not in python.CONSTRUCTORS for setter in setters)
+    value = _merged(
+        m,
+        instance,
+        name,
+        [value for _, value in found],
+        is_rebound,
+        all(setter in telling or _only_clears(setter, name) for setter in setters),
+    )
+    if value is None:
+        classes.annotate_field(m, instance, name)
+        return None
+    stream_ops.give_home(m, value, Home(name, instance.cls.module, instance.cls.node), f"self.{name}")
+    instance.cells[name] = value
+    return value
+
+
+def _setters(m: Machine, cls: Class, name: str) -> list[Function]:
+    """Constructors first."""
+    found: list[Function] = []
+    for ancestor in classes.lineage(m, cls):
+        for node in _setting_methods(ancestor.module, ancestor.node).get(name, ()):
+            member = classes.own_member(m, ancestor, node.name)
+            found.append(
+                member
+                if isinstance(member, Function) and member.node is node
+                else Function(ancestor.module, node, ancestor)
+            )
+    return sorted(found, key=lambda setter: setter.name not in python.CONSTRUCTORS)
+
+
+_STORE = re.compile(
+    r"self\.(\w+)(?=(?: *:[^=\n]+| *,[\w., ]*)? *[-+*|]?=[^=])|self\.register_(?:buffer|parameter)\(\s*"
+)
+
+
+@lru_cache(maxsize=256)
+def _setting_methods(module: Module, cls: ir.ClassDef) -> dict[str, list[ir.FunctionDef]]:
+    found: dict[str, list[ir.FunctionDef]] = defaultdict(list)
+    for node in cls.body.definitions():
+        if isinstance(node, ir.FunctionDef):
+            stores = _STORE.finditer(module.mask, node.start, node.end)
+            for name in {
+                store[1] or re.split("['\"]", module.source.text[store.end() + 1 : store.end() + 80])[0]
+                for store in stores
+            }:
+                found[name].append(node)
+    return found
+
+
+def _value_set_by(m: Machine, instance: Symbol, setter: Function, name: str) -> Value:
+    if not calls.parses(m, setter) or not setter.code.parameters:
+        return m.unknown()
+    frame = m.heap.slices.get((instance, setter.node)) or _new_frame(m, instance, setter)
+    instance.cells[name] = NONE
+    with scopes.long_ago(m, frame):
+        statements.run_block(m, _slice_for(setter.code, setter.code.parameters[0].name, name))
+    return instance.cells.pop(name, NONE)
+
+
+def _new_frame(m: Machine, instance: Symbol, setter: Function) -> Frame:
+    frame = m.heap.slices[instance, setter.node] = Frame(setter.module, setter, None, TRUE, is_sliced=True)
+    given = instance.construction if setter.name == python.CONSTRUCTORS[0] else None
+    is_own = instance.cls is not None and classes.member(m, instance.cls, setter.name) is setter
+    if given is not None and is_own:
+        with scopes.long_ago(m, frame):
+            frame.variables = calls.bind(m, setter, given.prepend(instance))
+        return frame
+    first, *others = setter.code.parameters
+    frame.variables[first.name] = instance
+    for parameter in others:
+        value = given.kwargs.get(parameter.name) if given else None
+        if value is None:
+            value = Symbol(
+                m.intern((instance.key, "argument", parameter.name)),
+                m.standing,
+                path=(*instance.path, parameter.name),
+                parent=instance,
+            )
+            classes.describe_parameter(m, value, setter, parameter)
+        frame.variables[parameter.name] = value
+    return frame
+
+
+def local_variable(m: Machine, frame: Frame, name: str) -> Value:
+    """A variable that a field's value depends on."""
+    assert frame.function is not None
+    frame.variables[name] = m.unknown()
+    with scopes.long_ago(m, frame):
+        statements.run_block(m, _slice_for(frame.function.code, "", name))
+    return frame.variables[name]
+
+
+def _sliced(body: list[ir.Stmt], is_wanted: Callable[[ir.Expr], bool], registered: str = "") -> list[ir.Stmt]:
+    kept: list[ir.Stmt] = []
+    for node in body:
+        if isinstance(node, ir.If):
+            branches = [(test, _sliced(branch, is_wanted, registered)) for test, branch in node.branches]
+            orelse = _sliced(node.orelse, is_wanted, registered)
+            if orelse or any(branch for _, branch in branches):
+                kept.append(ir.If(node.start, node.end, branches, orelse))
+        elif isinstance(node, ir.For) and (inner := _sliced(node.body, is_wanted, registered)):
+            kept.append(ir.For(node.start, node.end, node.target, node.iterable, inner, [], False))
+        elif isinstance(node, (ir.With, ir.Try)):
+            kept += _sliced(node.body, is_wanted, registered)
+        elif _sets(node, is_wanted, registered):
+            kept.append(node)
+    return kept
+
+
+def _sets(node: ir.Stmt, is_wanted: Callable[[ir.Expr], bool], registered: str) -> bool:
+    if isinstance(node, ir.Assign):
+        targets = (
+            part for target in node.targets for part in (target.items if isinstance(target, ir.Display) else [target])
+        )
+        return any(is_wanted(part.value if isinstance(part, ir.Index) else part) for part in targets)
+    if isinstance(node, ir.Import):
+        return any(is_wanted(ir.Name(0, 0, imported.local)) for imported in node.names)
+    if isinstance(node, ir.ExprStmt) and isinstance(call := node.value, ir.Call) and isinstance(call.func, ir.Attr):
+        if call.func.name in training.REGISTER_ATTRIBUTE:
+            return any(isinstance(first, ir.Const) and first.value == registered for first in call.args[:1])
+        return call.func.name in _FILLING_METHODS and is_wanted(call.func.value)
+    return False
+
+
+def _merged(
+    m: Machine, instance: Symbol, name: str, values: list[Value], is_rebound: bool, is_all: bool
+) -> Value | None:
+    """One value from those that the setters give. What a later store may have changed is forgotten."""
+    options = [
+        option for value in values for option in (value.options if isinstance(value, Choice) else [(TRUE, value)])
+    ]
+    known = [option for _, option in options if option is not NONE]
+    if not known:
+        return None
+    first = known[0]
+    if all(isinstance(option, Symbol) and option.role in (Role.EVENT, Role.WORK) for option in known):
+        m.part_of(instance, name).role = Role.EVENT
+        return None
+    if not is_rebound and len(values) == 1:
+        # A switch that starts off is there to be turned on from outside.
+        is_switch = isinstance(first, Const) and first.value is False and len(options) == 1
+        return None if is_switch else _widened(m, values[0], (*instance.path, name))
+    if all(map(is_scalar, known)):
+        if is_all:
+            m.part_of(instance, name).role = Role.SCALAR
+        return None
+    if not is_all and any(getattr(option, "stream", None) for option in known):
+        return None
+    if len({_kind(option) for option in known}) > 1 or _kind(first) is None:
+        return None
+    value = _widened(m, first, (*instance.path, name))
+    if len(known) == len(options) and not is_rebound:
+        return value
+    if isinstance(value, (Sequence, Mapping)):
+        return value
+    is_set = m.logic.atom(m.part_of(instance, name).key)
+    return Choice([(is_set, value), (is_set ^ 1, NONE)])
+
+
+def _kind(value: Value) -> Hashable:
+    """Equal for values of which any one can stand for the others. None if the value says nothing."""
+    if isinstance(value, Symbol):
+        if value.stream is not None:
+            return value.stream.kind
+        if value.role in (Role.MODULE, Role.OPTIMIZER, Role.GRAPH, Role.KERNEL):
+            return value.role
+        return value.cls or (value.storage.place if value.storage and value.storage.is_tensor else None)
+    return type(value).__name__ if isinstance(value, (Sequence, Mapping)) else None
+
+
+def _widened(m: Machine, value: Value, path: tuple[Hashable, ...]) -> Value:
+    """A container's first entries say little if they are placeholders, or if it is filled later."""
+    if isinstance(value, Choice):
+        return Choice([(guard, _widened(m, option, path)) for guard, option in value.options])
+    if (
+        isinstance(value, Symbol)
+        and value.stream is None
+        and (not value.path or isinstance(value.path[0], int) or value.parent is None)
+    ):
+        value.path = path if value.role is not Role.UNKNOWN or value.exists or len(value.path) < 2 else value.path
+    if isinstance(value, Mapping) or (isinstance(value, Sequence) and value.kind not in ("tuple", "queue")):
+        entries = value.cells.values() if isinstance(value, Mapping) else [entry for _, entry in value.entries]
+        if not any(_kind(symbol) or symbol.marks is not None for symbol in contents.symbols_in(m, list(entries))):
+            rest = Symbol(m.intern(path), m.standing, path=path)
+            if isinstance(value, Mapping):
+                return Mapping(rest=value.rest or rest, factory=value.factory)
+            return Sequence("list", rest=value.rest or rest, counted=False)
+    return value
+
+
+@lru_cache(maxsize=4096)
+def _may_tell(module: Module, setter: ir.Node, name: str) -> bool:
+    """Whether a method is worth parsing for a field."""
+    stores = re.findall(rf"self\.{name}\b[^=\n]*=(?!=)(?:\s*[\[(]\s*)?.*", module.code(setter))
+    return not stores or any(_TELLING.search(each) for each in stores)
+
+
+@lru_cache(maxsize=4096)
+def _slice_for(code: ir.Code, holder: str, name: str) -> list[ir.Stmt]:
+    """The statements that set `holder.name`, or with no holder, the local variable."""
+
+    def is_wanted(node: ir.Expr) -> bool:
+        if not holder:
+            return isinstance(node, ir.Name) and node.id == name
+        return (
+            isinstance(node, ir.Attr)
+            and node.name == name
+            and isinstance(node.value, ir.Name)
+            and node.value.id == holder
+        )
+
+    return _sliced(code.body, is_wanted, name * bool(holder))
+
+
+def _only_clears(setter: Function, name: str) -> bool:
+    return not re.search(rf"self\.{name}\b[^=\n]*=(?!=| None\b)", setter.module.code(setter.node))

@@ -1,0 +1,232 @@
+"""Applies the effect that the tables give for a library function or method."""
+
+from __future__ import annotations
+
+from streamlint.analysis.domain.guards import TRUE
+from streamlint.analysis.domain.trace import HOST, Birth
+from streamlint.analysis.domain.values import (
+    NONE,
+    Call,
+    Const,
+    Mapping,
+    Role,
+    Sequence,
+    StreamContext,
+    Super,
+    Symbol,
+    Trait,
+    Value,
+)
+from streamlint.analysis.domain.verdicts import Reason
+from streamlint.analysis.effects import (
+    foreign_ops,
+    stream_ops,
+    table,
+    tensor_ops,
+    training_ops,
+)
+from streamlint.analysis.interpret import (
+    attributes,
+    autograd,
+    callbacks,
+    calls,
+    classes,
+    containers,
+    contexts,
+    kernels,
+    opaque,
+    stdlib,
+    threads,
+)
+from streamlint.analysis.state import contents
+from streamlint.analysis.state.machine import Machine
+from streamlint.models import device_api, foreign, hints, lookup, python, tensors, training
+from streamlint.models.effects import Effect
+
+_NEED_DOTTED_NAME = frozenset(
+    (Effect.NEW_MODULE, Effect.NEW_OPTIMIZER, *(effect for effect in Effect if effect.name.startswith("FOREIGN")))
+)
+
+
+def _inert(m: Machine, name: str, call: Call) -> Value:
+    callbacks.register_given(m, call)
+    return m.scalar(name, *map(m.key_of, call.everything()))
+
+
+def call_function(m: Machine, dotted: str, call: Call) -> Value:
+    module, _, name = dotted.rpartition(".")
+    effect = m.program.wrapper(dotted)
+    if effect is None and not lookup.is_listed(dotted) and (result := stdlib.call(m, dotted, call)) is not None:
+        return result
+    effect = effect or lookup.effect_of(dotted)
+    if effect is None and name in device_api.DEVICE_MODULE_MEMBERS and not foreign_ops.library_of(dotted):
+        is_device_module = name.endswith("_stream") and name in device_api.TELLTALE_MEMBERS
+        if is_device_module or hints.LIKE_A_DEVICE_MODULE.search(module.rpartition(".")[2]):
+            effect = device_api.DEVICE_MODULE_MEMBERS[name]
+    if effect is not None:
+        return _apply(m, effect, dotted if effect in _NEED_DOTTED_NAME or effect is Effect.INERT else name, call)
+    if dotted.startswith(training.OPERATOR_NAMESPACE) and (body := kernels.operator_body(m, dotted)) is not None:
+        return calls.invoke(m, body, call)
+    return opaque.call_library(m, dotted, kernels.without_grid(call))
+
+
+def call_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    """A method that no class in view defines. None if the tables do not know it either."""
+    if (effect := m.program.wrapper_names.get(name)) is not None:
+        takes_receiver = effect in (Effect.WAIT_STREAM, Effect.RECORD_STREAM) and len(call.everything()) < 2
+        return _apply(m, effect, name, call.prepend(receiver) if takes_receiver else call)
+    if (
+        receiver.trait is Trait.NAMED_LIKE_NUMBER
+        and (lookup.effect_of_method(name) or name in device_api.METHODS)
+        and name not in tensors.CONTAINER_METHODS
+    ):
+        receiver.role, receiver.trait = Role.UNKNOWN, Trait.NONE
+    if receiver.role is Role.SCALAR:
+        if name == "format":
+            tensor_ops.to_python(m, call.everything(), call.site, known_tensors_only=True)
+        if name == "wait" and m.deferred.workers and not (m.deferred.worker and m.deferred.worker.was_fed):
+            # The thread that signals may have synchronised first.
+            m.doubt_everything(call.site)
+        return m.scalar(receiver.key, name, *map(m.key_of, call.args))
+    for attempt in (_stream_method, _device_module_method, _training_method, _tensor_method, _other_method):
+        if (result := attempt(m, receiver, name, call)) is not None:
+            return result
+    return None
+
+
+def _stream_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    effect = device_api.METHODS.get(name)
+    count = len(call.everything())
+    if effect is None or count > (3 if effect is Effect.CAPTURE_BEGIN else 1):
+        return None
+    if receiver.role in (Role.UNKNOWN, Role.OBJECT):
+        takes_stream = not count or any(
+            s.stream or hints.LIKE_A_STREAM.search(s.name) for s in contents.symbols_in(m, call.everything())
+        )
+        if effect in (Effect.RECORD, Effect.WAIT) and not takes_stream:
+            return m.scalar() if effect is Effect.WAIT else None
+        if effect is Effect.QUERY and count:
+            return None
+        if receiver.role is Role.OBJECT and effect is not Effect.RECORD_STREAM:
+            return None
+    return _apply(m, effect, name, call.prepend(receiver))
+
+
+def _device_module_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    effect = device_api.DEVICE_MODULE_MEMBERS.get(name)
+    if effect is None or receiver.role not in (Role.UNKNOWN, Role.OBJECT):
+        return None
+    if name in device_api.TELLTALE_MEMBERS:
+        receiver.trait = Trait.DEVICE_MODULE
+    is_certain = receiver.trait is Trait.DEVICE_MODULE or bool(hints.LIKE_A_DEVICE_MODULE.search(receiver.name))
+    if effect is Effect.STREAM_CONTEXT:
+        if len(call.everything()) != 1:
+            return None
+        given = list(contents.symbols_in(m, call.everything()))
+        if not is_certain and any(symbol.stream or hints.LIKE_A_STREAM.search(symbol.name) for symbol in given):
+            return StreamContext(call.everything()[0], call.site, is_guess=not any(symbol.stream for symbol in given))
+    return _apply(m, effect, name, call) if is_certain else None
+
+
+def _training_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    if name in training.GRADIENT_HOOKS:
+        return autograd.call_register_hook(m, receiver, name, call)
+    if name in training.FORWARD_HOOKS and call.args:
+        return autograd.call_register_forward_hook(m, receiver, name, call)
+    if name == training.SAVE_FOR_BACKWARD:
+        saved = Sequence("tuple", tuple((TRUE, value) for value in call.args), next(iter(call.spread), None), m.live)
+        tensor_ops.mark_tensor(m, saved)
+        m.store(receiver.cells, training.SAVED_TENSORS, saved, receiver.born)
+        return NONE
+    if name == training.STEP:
+        return training_ops.call_step(m, receiver, call)
+    if name in training.REGISTER_ATTRIBUTE and len(call.args) >= 2 and isinstance(call.args[0], Const):
+        attributes.write(m, receiver, call.args[0].value, call.args[1], call.site)
+        return NONE
+    is_module = receiver.cls is not None and classes.is_module(m, receiver.cls)
+    return training_ops.call_module_method(m, receiver, name, call, is_module)
+
+
+def _tensor_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    if receiver.role is not Role.UNKNOWN or receiver.contents is not None:
+        return None
+    if receiver.trait is Trait.HOST_ARRAY:
+        return tensor_ops.call_on_host(m, name, call.prepend(receiver))
+    effect = lookup.effect_of_method(name)
+    if effect is None and name.endswith("_") and not name.startswith("_") and tensor_ops.is_known_tensor(receiver):
+        effect = Effect.IN_PLACE
+    if receiver.library and effect in (Effect.COMPUTE, Effect.IN_PLACE):
+        return foreign_ops.launch(m, receiver.library, call.prepend(receiver), None)
+    # No method of a tensor takes a stream, so such a one is a batch's own.
+    if effect is None or any(map(hints.LIKE_A_STREAM.search, call.kwargs)):
+        return None
+    moves = effect in (Effect.MOVE, Effect.TO_DEVICE, Effect.TO_HOST, Effect.TO_PYTHON, Effect.METADATA, Effect.PIN)
+    if not tensor_ops.is_known_tensor(receiver) and name in tensors.AMBIGUOUS_METHODS and not moves:
+        is_text = any(isinstance(value, Const) and isinstance(value.value, str) for value in call.args)
+        is_derived = receiver.origin.birth is not Birth.STANDING and name not in tensors.CONTAINER_METHODS
+        if is_text or not (is_derived or name in ("clone", "detach", "flatten", "storage", "numpy")):
+            return None
+    return _apply(m, effect, name, call.prepend(receiver))
+
+
+def _other_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    if receiver.role is Role.WORK:
+        # Whoever holds the future may wait on it.
+        for guard, mark in stream_ops.marks_of(m, receiver, call.site):
+            m.order(mark, HOST, call.site, guard, doubt=Reason.CALL_OUT_OF_VIEW)
+    if (result := foreign_ops.call_engine_method(m, receiver, name, call)) is not None:
+        return result
+    if receiver.library and receiver.stream and name == foreign.MAKE_CURRENT:
+        foreign_ops.make_current(m, receiver)
+        return receiver
+    if receiver.role is Role.KERNEL and name in foreign.KERNEL_GETTERS:
+        return receiver
+    if name in ("__enter__", "__exit__"):
+        return contexts.call_method(m, receiver, name, call)
+    if (result := threads.call_thread_method(m, receiver, name, call)) is not None:
+        return result
+    if receiver.role is Role.UNKNOWN and not tensor_ops.is_known_tensor(receiver):
+        m.storage_of(receiver)
+        contents = containers.contents_for(receiver, name, call)
+        if isinstance(contents, Mapping):
+            return containers.call_mapping(m, contents, name, call)
+        if contents is not None:
+            return containers.call_sequence(m, contents, name, call)
+    return None
+
+
+def call_object(m: Machine, callee: Symbol, call: Call) -> Value | None:
+    if callee.role is Role.KERNEL:
+        return kernels.launch_foreign(m, callee.library, call)
+    if training_ops.has_weights(callee):
+        return training_ops.call_module(m, callee, call)
+    return None
+
+
+def call_inherited(m: Machine, parent: Super, name: str, call: Call) -> Value:
+    """A method of a base class that is out of view."""
+    instance = parent.instance
+    if not isinstance(instance, Symbol):
+        return opaque.call(m, None, None, name, call)
+    if name != "__init__":
+        return call_method(m, instance, name, call) or opaque.call(m, None, instance, name, call)
+    bases = classes.library_bases(m, parent.after)
+    if any(lookup.effect_of(base) is Effect.SAVED_TENSOR_HOOKS for base in bases):
+        autograd.call_saved_tensor_hooks(m, name, call)
+    elif python.THREAD_CLASS in bases and "target" in call.kwargs:
+        attributes.write(m, instance, "run", call.kwargs["target"], call.site)
+    else:
+        callbacks.register_given(m, call)
+    return NONE
+
+
+def _apply(m: Machine, effect: Effect, name: str, call: Call) -> Value:
+    if effect is Effect.INERT:
+        callbacks.register_given(m, call)
+        opaque.fill_buffer(m, name.rpartition(".")[2], call)
+        return m.scalar(name, *map(m.key_of, call.everything()))
+    if effect is Effect.BACKWARD:
+        return autograd.call_backward(m, name, call)
+    if effect is Effect.SAVED_TENSOR_HOOKS:
+        return autograd.call_saved_tensor_hooks(m, name, call)
+    return table.HANDLERS[effect](m, name, call)

@@ -1,0 +1,201 @@
+"""Calls that are not run. They read their tensors, and may wait only on the streams and events that they can reach."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Hashable
+
+from streamlint.analysis.domain.trace import ANY, HOST, Birth, Place, Skip, Storage, Via
+from streamlint.analysis.domain.values import Call, Const, Function, Role, Suspended, Symbol, Trait, Value
+from streamlint.analysis.domain.verdicts import Reason
+from streamlint.analysis.effects import stream_ops, tensor_ops
+from streamlint.analysis.interpret import callbacks, classes, fields, suspension
+from streamlint.analysis.state import accesses, contents
+from streamlint.analysis.state.machine import Machine
+from streamlint.models import hints, python, tensors
+
+
+def call(m: Machine, callee: Symbol | None, receiver: Symbol | None, name: str, given: Call) -> Value:
+    is_private_to_tensor = name.startswith("_") and receiver is not None and tensor_ops.is_known_tensor(receiver)
+    if name in python.INERT_METHODS or is_private_to_tensor or fill_buffer(m, name, given):
+        return m.scalar()
+    if receiver is not None and receiver.cls is None and not m.muted:
+        m.emit(Skip(m.tick(), m.live, given.site, m.entry_call, name, None, m.current_streams()))
+    if (
+        receiver is not None
+        and receiver.cls is not None
+        and not (callee and callee.role is Role.UNKNOWN and fields.is_stored(m, receiver, name))
+    ):
+        # A method that a subclass or an unseen base provides has the object's streams at hand.
+        _doubt_streams_in(m, Call(given.site, [value for key, value in receiver.cells.items() if isinstance(key, str)]))
+    return _run(m, callee.path if callee else (name,), receiver, name, given)
+
+
+def call_library(m: Machine, dotted: str, given: Call) -> Value:
+    return _run(m, (dotted,), None, dotted.rpartition(".")[2], given)
+
+
+def fill_buffer(m: Machine, name: str, given: Call) -> bool:
+    """A file or socket that is read into memory writes it on the host."""
+    buffer = given.argument(tensors.FILLS_BUFFER[name]) if name in tensors.FILLS_BUFFER else None
+    if buffer is not None:
+        tensor_ops.touch(m, tensor_ops.operands_in(m, [buffer]), given.site, Place.HOST, writes=True)
+    return buffer is not None
+
+
+def skip(m: Machine, function: Function, given: Call) -> Value:
+    """A project function that is not run in place. While work is pending, its summary stands in for it."""
+    definition, site = function.definition, given.site
+    event = Skip(m.tick(), m.live, site, m.entry_call, function.name, definition, m.current_streams())
+    m.emit(event)
+    is_recursive = any(frame.function is function for frame in m.frames)
+    if m.program.leads_to_streams(function) and not is_recursive:
+        m.doubt_everything(site, Reason.BUDGET)
+    receiver = given.args[0] if function.owner and given.args and isinstance(given.args[0], Symbol) else None
+    names = re.findall(
+        r"[(,]\s*\**(\w+)",
+        function.module.mask[getattr(function.node, "name_start", 0) : function.node.end].partition(":\n")[0],
+    )
+    for name, value in (*zip(names, given.args, strict=False), *given.kwargs.items()):
+        event.parameters.update((m.storage_of(symbol), name) for _, symbol in tensor_ops.operands_in(m, [value]))
+    if receiver is not None and (receiver.role is Role.OBJECT or receiver.cls):
+        given = Call(site, given.args[1:], given.kwargs, given.spread)
+    is_affordable = definition is not None and m.streams.block is not None and m.streams.block.site.frame is m.frame
+    if definition is not None and is_affordable and not m.muted:
+        summary = m.program.summarise(definition)
+        for storage, name in event.parameters.items():
+            storage.is_persistent |= name in summary.keeps
+        return _run(m, (function.qualified_name,), receiver, function.name, given, event, summary.writes)
+    return _run(m, (function.qualified_name,), receiver, function.name, given, event)
+
+
+def _run(
+    m: Machine,
+    path: tuple[Hashable, ...],
+    receiver: Symbol | None,
+    name: str,
+    given: Call,
+    skipped: Skip | None = None,
+    written: Collection[str] = (),
+) -> Symbol:
+    site = given.site
+    base = next(contents.symbols_in(m, given.args[:1]), None) if hints.LIKE_A_VIEW.search(name) else None
+    if base is not None and base.role is Role.UNKNOWN:
+        return tensor_ops.view(m, base, (name, site.position))
+    has_stream = _doubt_streams_in(m, given)
+    for value in given.everything():
+        if isinstance(value, Suspended):
+            suspension.run_to_end(m, value, site)
+    callbacks.register_given(m, given)
+    may_keep = has_stream or name[:1].isupper() or bool(hints.LIKE_KEEPING.search(name))
+    operands = given.everything()
+    if receiver is not None and tensor_ops.is_known_tensor(receiver):
+        operands.append(receiver)
+    symbols = list(contents.leaves(m, operands))
+    handles = [(guard, s.stream) for guard, s in symbols if s.trait is Trait.RAW_HANDLE and s.stream]
+    launches = not name[:1].isupper() and (
+        not may_keep or (m.streams.block is not None and name not in python.KEEPING_METHODS)
+    )
+    is_transfer = tensors.NON_BLOCKING in given.kwargs or bool(hints.LIKE_A_TRANSFER.search(name))
+    outputs = [value for keyword, value in given.kwargs.items() if keyword in tensors.OUTPUT_KEYWORDS]
+    if m.streams.block is not None and not is_transfer and _runs_model(m, path, receiver, name):
+        for _, symbol in tensor_ops.operands_in(m, [*given.args, *given.spread][:1]):
+            m.storage_of(symbol).is_presumed_tensor = True
+    sources: list[Storage] = []
+    for guard, symbol in symbols:
+        if symbol.role is Role.OBJECT and may_keep:
+            contents.let_escape(m, symbol)
+        if symbol in m.streams.graphs:
+            m.streams.graphs[symbol].may_have_run = True
+        if symbol.role is not Role.UNKNOWN:
+            continue
+        storage = m.storage_of(symbol)
+        storage.is_persistent |= may_keep
+        sources.append(storage)
+        if (
+            is_transfer
+            and storage.place is Place.UNKNOWN
+            and not storage.is_written
+            and not hints.LIKE_DEVICE_DATA.search(symbol.name)
+        ):
+            storage.may_be_host = True
+        if storage.place is Place.HOST:
+            if symbol.trait is Trait.HOST_ARRAY:
+                accesses.on_stream(m, HOST, guard, symbol, site, via=Via.OPAQUE_CALL)
+        elif launches or handles:
+            is_blank = (
+                storage.origin.birth is Birth.EMPTY
+                and storage.origin.entry_call is m.entry_call
+                and not storage.is_written
+            )
+            writes = (
+                is_blank or symbol in outputs or (skipped is not None and skipped.parameters.get(storage) in written)
+            )
+            for paths, stream in handles or m.current_streams(storage.device):
+                access = accesses.on_stream(
+                    m, stream, m.logic.both(guard, paths), symbol, site, writes=writes, via=Via.OPAQUE_CALL
+                )
+                if access is not None:
+                    access.skip = skipped
+    if has_stream:
+        _doubt_streams_in(m, given)
+    return _result(m, path, name, given, sources, skipped)
+
+
+def _runs_model(m: Machine, path: tuple[Hashable, ...], receiver: Symbol | None, name: str) -> bool:
+    """What a model is called with is, or holds, tensors."""
+    is_submodule = (
+        receiver is not None
+        and receiver.cls is not None
+        and path[:-1] == receiver.path
+        and classes.is_module(m, receiver.cls)
+    )
+    return is_submodule or bool(hints.LIKE_A_MODEL.search(name))
+
+
+def _result(
+    m: Machine, path: tuple[Hashable, ...], name: str, given: Call, sources: list[Storage], skipped: Skip | None
+) -> Symbol:
+    constants = tuple(value.value for value in given.args if isinstance(value, Const))
+    arguments = tuple(m.key_of(value) for value in given.everything())
+    # The same question gets the same answer, but the same computation makes a new tensor.
+    is_query = not any(source.is_tensor for source in sources)
+    key = m.intern((path, arguments)) if is_query else m.fresh_key()
+    is_recursive = any(frame.function and frame.function.name == name for frame in m.frames) and name != "forward"
+    sources = [] if is_recursive or hints.LIKE_A_LOOKUP.search(name) else sources
+    device = tensor_ops.device_among(sources)
+    origin = m.origin(Birth.RETURNED, given.site, tuple(sources), device)
+    result = Symbol(key, origin, path=(*path, ("()", constants)), born=m.live)
+    if not m.muted:
+        origin.skip = skipped
+    if sources and not m.muted:
+        storage = m.storage_of(result)
+        storage.name, storage.device, storage.is_presumed_tensor = "", device, False
+        storage.may_be_host = bool(hints.LIKE_HOST_DATA.search(name)) and not hints.LIKE_A_TRANSFER.search(name)
+        m.trace.allocations.append(storage)
+        accesses.note_launch(m)
+    return result
+
+
+def _doubt_streams_in(m: Machine, given: Call) -> bool:
+    """Allows for every wait that the streams and events among the arguments make possible."""
+    found, site, doubt = False, given.site, Reason.CALL_OUT_OF_VIEW
+    named = {id(value) for keyword, value in given.kwargs.items() if hints.LIKE_A_STREAM.search(keyword)}
+    for guard, symbol in contents.leaves(m, given.everything(), into_objects=True):
+        is_named = symbol.origin.birth is not Birth.RETURNED and hints.LIKE_A_STREAM.search(symbol.name)
+        if symbol.trait is Trait.RAW_HANDLE:
+            continue
+        if symbol.role in (Role.UNKNOWN, Role.STREAM) and (symbol.stream or id(symbol) in named or is_named):
+            stream = stream_ops.stream_in(m, symbol)
+            if stream.is_side:
+                m.order(stream, HOST, site, guard, doubt=doubt)
+            m.order(ANY, stream, site, guard, doubt=doubt)
+            for paths, current in m.current_streams():
+                m.order(stream, current, site, m.logic.both(guard, paths), doubt=doubt)
+            found = True
+        elif symbol.marks is not None:
+            for paths, stream in stream_ops.marks_of(m, symbol, site):
+                m.order(stream, HOST, site, m.logic.both(guard, paths), doubt=doubt)
+            symbol.trait = Trait.SHARED_EVENT
+            found = True
+    return found

@@ -1,0 +1,322 @@
+"""Built-in functions and the parts of the standard library that carry values or call code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from streamlint.analysis.domain.guards import TRUE
+from streamlint.analysis.domain.values import (
+    FIELDS_CELL,
+    NONE,
+    Call,
+    Const,
+    Cursor,
+    ExitStack,
+    Function,
+    Mapping,
+    Partial,
+    Range,
+    Reference,
+    Role,
+    Sequence,
+    Suspended,
+    Symbol,
+    Trait,
+    Value,
+    Zip,
+)
+from streamlint.analysis.effects import tensor_ops
+from streamlint.analysis.interpret import (
+    attributes,
+    calls,
+    introspection,
+    items,
+    loops,
+    scopes,
+    suspension,
+    threads,
+)
+from streamlint.analysis.state import conditions, contents
+from streamlint.analysis.state.machine import Machine, is_scalar
+from streamlint.models import python
+
+_RECORD_MAKER = "<named tuple>"
+
+
+def call(m: Machine, dotted: str, given: Call) -> Value | None:
+    name = dotted.removeprefix(scopes.BUILTINS)
+    handler = _FUNCTIONS.get(name)
+    if handler is not None and (given.args or name in _NEED_NO_ARGUMENT):
+        return handler(m, given)
+    if name == dotted and not dotted.startswith("math."):
+        return None
+    # Any other built-in gives a plain value, and reads the tensors that it is given.
+    if name not in ("id", "type", "callable", "issubclass", "hash"):
+        tensor_ops.to_python(m, given.args, given.site, known_tensors_only=True)
+    return m.scalar(name, *map(m.key_of, given.args))
+
+
+def _length(m: Machine, given: Call) -> Value:
+    def of(value: Value) -> Value:
+        if isinstance(value, Symbol) and value.contents is not None:
+            value = value.contents
+        if not isinstance(value, (Sequence, Mapping)):
+            return m.scalar("len", m.key_of(value))
+        if isinstance(value, Sequence) and value.counted and value.rest is None:
+            guards = [guard for guard, _ in value.entries if m.logic.both(guard, m.live)]
+            if not any(m.logic.without(m.live, guard) for guard in guards):
+                return Const(len(guards))
+        filled = conditions.truth(m, value)
+        size = m.scalar("len", value, len(value.entries if isinstance(value, Sequence) else value.cells))
+        size.exists = True
+        return m.narrow(m.choose([(filled, size), (filled ^ 1, Const(0))]))
+
+    return m.each(given.args[0], of)
+
+
+def _range(m: Machine, given: Call) -> Value:
+    args = given.args if len(given.args) > 1 else [Const(0), *given.args]
+    return Range(args[0], args[1], args[2] if len(args) > 2 else Const(1))
+
+
+def _collect(kind: str) -> Callable[[Machine, Call], Value]:
+    def collect(m: Machine, given: Call) -> Value:
+        source = loops.iterator_of(m, given.args[0], given.site) if given.args and kind != "queue" else NONE
+        if isinstance(source, Symbol) and source.contents is None and not tensor_ops.is_known_tensor(source):
+            return Sequence(kind, rest=source, born=m.live, counted=False)
+        found = loops.elements(m, source, 2, given.site)
+        return Sequence(kind, tuple(found.entries), getattr(source, "rest", None), m.live, found.is_complete)
+
+    return collect
+
+
+def _reversed(m: Machine, given: Call) -> Value:
+    result = _collect("list")(m, given)
+    if isinstance(result, Sequence):
+        result.entries = result.entries[::-1]
+    return result
+
+
+def _dictionary(m: Machine, given: Call) -> Value:
+    result = Mapping(born=m.live)
+    for source in (*given.args, *given.spread):
+        if isinstance(source, (Zip, Sequence)):
+            for _, pair in loops.elements(m, source, 2, given.site).entries:
+                items.write_mapping(m, result, *items.unpack(m, pair, 2, None, given.site))
+        else:
+            items.update(m, result, source)
+    for keyword, value in given.kwargs.items():
+        items.write_mapping(m, result, Const(keyword), value)
+    return result
+
+
+def _iter(m: Machine, given: Call) -> Value:
+    if len(given.args) == 2:
+        return Cursor(Partial(given.args[0], []))
+    return Cursor(loops.iterator_of(m, given.args[0], given.site))
+
+
+def _next(m: Machine, given: Call) -> Value:
+    def advance(iterator: Value) -> Value:
+        source = iterator.source if isinstance(iterator, Cursor) else iterator
+        if isinstance(source, Symbol):
+            source = attributes.class_member(m, source, "__next__") or source
+        if isinstance(source, Partial):
+            return calls.invoke(m, source, Call(given.site, []))
+        if isinstance(source, Suspended):
+            # Stepping a generator by hand is not followed.
+            m.doubt_everything(given.site)
+        if isinstance(source, Sequence) and source.entries:
+            if not isinstance(iterator, Cursor):
+                return items.read(m, source, Const(0), given.site)
+            position, iterator.position = iterator.position, iterator.position + 1
+            if iterator.cycles or position < len(source.entries):
+                return source.entries[position % len(source.entries)][1]
+            if source.counted and len(given.args) > 1:
+                return given.args[1]
+        base = source if isinstance(source, Symbol) else getattr(source, "rest", None)
+        return items.element_of(m, base or m.unknown(), m.scalar())
+
+    return m.each(given.args[0], advance)
+
+
+def _number(m: Machine, given: Call) -> Value:
+    value = given.args[0]
+    if isinstance(value, Symbol) and value.stream or is_scalar(value):
+        return value
+    if isinstance(value, Symbol) and value.trait is Trait.POINTER:
+        return value
+    tensor_ops.to_python(m, [value], given.site, known_tensors_only=True)
+    return m.scalar("number", m.key_of(value))
+
+
+def _bool(m: Machine, given: Call) -> Value:
+    tensor_ops.to_python(m, given.args, given.site, known_tensors_only=True)
+    return conditions.as_value(conditions.truth(m, given.args[0]))
+
+
+def _sum(m: Machine, given: Call) -> Value:
+    values = [value for _, value in getattr(given.args[0], "entries", ())]
+    if any(map(tensor_ops.is_known_tensor, values)):
+        return tensor_ops.compute(m, values, given.site)
+    return m.scalar()
+
+
+def _extreme(pick: Callable[[list[int]], int]) -> Callable[[Machine, Call], Value]:
+    def extreme(m: Machine, given: Call) -> Value:
+        numbers = [value.value for value in given.args if isinstance(value, Const) and isinstance(value.value, int)]
+        if len(numbers) == len(given.args) > 1:
+            return Const(pick(numbers))
+        tensor_ops.to_python(m, given.args, given.site, known_tensors_only=True)
+        return m.scalar(pick, *map(m.key_of, given.args))
+
+    return extreme
+
+
+def _map(m: Machine, given: Call) -> Value:
+    rows = loops.elements(m, Zip(given.args[1:]), 2, given.site)
+    result = Sequence("list", born=m.live, counted=rows.is_complete)
+    for guard, row in rows.entries:
+        arguments = [value for _, value in row.entries] if isinstance(row, Sequence) else []
+        items.append(m, result, calls.invoke(m, given.args[0], Call(given.site, arguments)), guard)
+    return result
+
+
+def tree_map(m: Machine, function: Value, tree: Value, given: Call) -> Value:
+    if isinstance(tree, Sequence):
+        entries = tuple((guard, tree_map(m, function, part, given)) for guard, part in tree.entries)
+        return Sequence(tree.kind, entries, tree.rest, m.live, tree.counted)
+    if isinstance(tree, Mapping):
+        cells = {key: tree_map(m, function, items.present(m, cell), given) for key, cell in tree.cells.items()}
+        return Mapping(cells, dict(tree.keys), tree.rest, m.live)
+    return calls.invoke(m, function, Call(given.site, [tree]))
+
+
+def _tree_leaves(m: Machine, given: Call) -> Value:
+    return Sequence("list", tuple(contents.leaves(m, given.args[:1])), born=m.live, counted=False)
+
+
+def _named_tuple(m: Machine, given: Call) -> Value:
+    names = given.argument(1, "field_names")
+    if isinstance(names, Const):
+        fields = tuple(str(names.value).replace(",", " ").split())
+    else:
+        fields = tuple(getattr(name, "value", "") for _, name in getattr(names, "entries", ()))
+    return Partial(Reference(_RECORD_MAKER), [Const(fields)])
+
+
+def _record(m: Machine, given: Call) -> Value:
+    fields = getattr(given.args[0], "value", ())
+    values = {name: given.argument(position + 1, name) or m.unknown() for position, name in enumerate(fields)}
+    return _namespace(m, Call(given.site, [], values))
+
+
+def _chain(m: Machine, given: Call) -> Value:
+    result = Sequence("list", born=m.live)
+    for part in given.args:
+        items.extend(m, result, part, given.site)
+    return result
+
+
+def _as_context(m: Machine, given: Call) -> Value:
+    if isinstance(function := given.args[0], Function):
+        function.decorator_names = calls.decorator_names(m, function) | python.CONTEXT_MANAGER_DECORATORS
+    return function
+
+
+def _namespace(m: Machine, given: Call) -> Value:
+    instance = m.unknown(Role.OBJECT, exists=True)
+    instance.cells.update(given.kwargs)
+    instance.cells[FIELDS_CELL] = Const(tuple(given.kwargs))
+    return instance
+
+
+def _deep_copy(m: Machine, given: Call) -> Value:
+    return (
+        tensor_ops.compute(m, given.args[:1], given.site) if tensor_ops.is_known_tensor(given.args[0]) else m.unknown()
+    )
+
+
+def _first(m: Machine, given: Call) -> Value:
+    return given.args[0]
+
+
+_FUNCTIONS: dict[str, Callable[[Machine, Call], Value]] = {
+    "len": _length,
+    "range": _range,
+    "enumerate": lambda m, given: Zip([loops.COUNTER, given.args[0]]),
+    "zip": lambda m, given: Zip(given.args),
+    "list": _collect("list"),
+    "tuple": _collect("tuple"),
+    "set": _collect("set"),
+    "frozenset": _collect("set"),
+    "sorted": _collect("list"),
+    "reversed": _reversed,
+    "filter": lambda m, given: given.args[-1],
+    "map": _map,
+    "dict": _dictionary,
+    "iter": _iter,
+    "next": _next,
+    "getattr": lambda m, given: introspection.call_getattr(m, given),
+    "setattr": lambda m, given: introspection.call_setattr(m, given),
+    "hasattr": lambda m, given: introspection.call_hasattr(m, given),
+    "isinstance": lambda m, given: introspection.call_isinstance(m, given),
+    "super": lambda m, given: introspection.call_super(m, given),
+    "int": _number,
+    "float": _number,
+    "bool": _bool,
+    "sum": _sum,
+    "min": _extreme(min),
+    "max": _extreme(max),
+    "staticmethod": _first,
+    "vars": _first,
+    "copy.copy": lambda m, given: introspection.call_copy(m, given),
+    "copy.deepcopy": _deep_copy,
+    "dataclasses.fields": lambda m, given: introspection.call_fields(m, given),
+    "tqdm.tqdm": _first,
+    "tqdm.auto.tqdm": _first,
+    "typing.cast": lambda m, given: given.args[-1],
+    "collections.namedtuple": _named_tuple,
+    _RECORD_MAKER: _record,
+    "torch.utils._pytree.tree_leaves": _tree_leaves,
+    "torch.utils._pytree.tree_flatten": lambda m, given: Sequence(
+        "tuple", ((TRUE, _tree_leaves(m, given)), (TRUE, m.scalar()))
+    ),
+    "collections.deque": _collect("list"),
+    "collections.OrderedDict": _dictionary,
+    "collections.defaultdict": lambda m, given: Mapping(born=m.live, factory=given.argument(0)),
+    "functools.partial": lambda m, given: Partial(given.args[0], given.args[1:], given.kwargs),
+    "itertools.cycle": lambda m, given: Cursor(given.args[0], cycles=True),
+    "itertools.chain": _chain,
+    "itertools.islice": _first,
+    "contextlib.nullcontext": lambda m, given: m.scalar(),
+    "contextlib.suppress": lambda m, given: m.scalar(),
+    "contextlib.closing": _first,
+    "contextlib.contextmanager": _as_context,
+    "contextlib.ExitStack": lambda m, given: ExitStack(),
+    "contextlib.AsyncExitStack": lambda m, given: ExitStack(),
+    **dict.fromkeys(("queue.Queue", "queue.SimpleQueue", "queue.PriorityQueue", "asyncio.Queue"), _collect("queue")),
+    "threading.Thread": lambda m, given: threads.new_thread(m, given),
+    "threading.local": lambda m, given: m.unknown(),
+    "types.SimpleNamespace": _namespace,
+    "asyncio.to_thread": lambda m, given: threads.run_in_thread(m, given),
+    "asyncio.create_task": lambda m, given: threads.start_tasks(m, given),
+    "asyncio.ensure_future": lambda m, given: threads.start_tasks(m, given),
+    "asyncio.gather": lambda m, given: threads.start_tasks(m, given),
+    "asyncio.run": lambda m, given: suspension.run_to_end(m, given.args[0], given.site),
+    "asyncio.sleep": lambda m, given: NONE,
+    "asyncio.Event": lambda m, given: m.scalar(),
+    **dict.fromkeys(
+        (f"torch.utils._pytree.tree_map{suffix}" for suffix in ("", "_", "_only", "_only_")),
+        lambda m, given: tree_map(m, given.args[-2], given.args[-1], given) if len(given.args) > 1 else m.unknown(),
+    ),
+}
+_NEED_NO_ARGUMENT = frozenset(
+    name
+    for name in _FUNCTIONS
+    if name in ("list", "tuple", "set", "dict", "super", "asyncio.Event", "asyncio.Queue", "types.SimpleNamespace")
+    or (
+        name.startswith(("collections.", "queue.", "threading.", "contextlib."))
+        and name[-7:] not in ("closing", "manager")
+    )
+)

@@ -1,0 +1,1 @@
+"""The interpreter's state, and the primitives that change it."""

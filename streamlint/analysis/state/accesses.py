@@ -1,0 +1,102 @@
+"""Writes reads and writes of memory into the trace."""
+
+from __future__ import annotations
+
+from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.guards import Guard
+from streamlint.analysis.domain.hazards import Fault
+from streamlint.analysis.domain.trace import HOST, Access, Stream, Via
+from streamlint.analysis.domain.values import Symbol
+from streamlint.analysis.state import lifetimes
+from streamlint.analysis.state.machine import Machine
+
+
+def on_current(
+    m: Machine,
+    guard: Guard,
+    tensor: Symbol,
+    site: Site,
+    *,
+    writes: bool = False,
+    via: Via = Via.OPERATION,
+    device: int | None = None,
+) -> list[Access]:
+    """An access by work launched on the current stream of the tensor's device."""
+    streams = m.current_streams(m.storage_of(tensor).device if device is None else device)
+    made = (
+        on_stream(m, stream, m.logic.both(guard, paths), tensor, site, writes=writes, via=via)
+        for paths, stream in streams
+    )
+    return [access for access in made if access is not None]
+
+
+def on_stream(
+    m: Machine,
+    stream: Stream,
+    guard: Guard,
+    tensor: Symbol,
+    site: Site,
+    *,
+    writes: bool = False,
+    via: Via = Via.OPERATION,
+    library: str = "",
+) -> Access | None:
+    if not guard or m.muted:
+        return None
+    storage, streams = m.storage_of(tensor), m.streams
+    storage.is_written |= writes
+    access = Access(
+        m.tick(),
+        guard,
+        site,
+        m.entry_call,
+        stream,
+        storage,
+        tensor.region,
+        writes,
+        via,
+        streams.block,
+        tensor.spelling,
+        library,
+    )
+    m.emit(access)
+    if streams.graphs:
+        _check_graph_output(m, tensor, access)
+    if stream is not HOST:
+        if stream is not streams.entry or via is Via.TRANSFER:
+            streams.notable_events += via in (Via.TRANSFER, Via.COLLECTIVE) or bool(library)
+            streams.unjoined.add(stream)
+        lifetimes.watch(m, access)
+    return access
+
+
+def _check_graph_output(m: Machine, tensor: Symbol, access: Access) -> None:
+    if m.streams.capture is not None or access.writes or access.via is Via.OPAQUE_CALL:
+        return
+    for capture in m.streams.graphs.values():
+        if access.storage not in capture.outputs:
+            continue
+        written = access.storage.origin.site
+        kept = tensor.replay
+        later = [replay for replay in capture.replays if kept is not None and replay.index > kept.index]
+        if (
+            kept
+            and later
+            and later[0].entry_call is kept.entry_call
+            and not m.logic.without(access.guard, later[0].guard)
+        ):
+            m.report(Fault.OUTPUT_OVERWRITTEN, access.site, written, detail=later[0].site, access=access)
+        elif (
+            not capture.replays
+            and not capture.may_have_run
+            and access.via is not Via.CALLER
+            and capture.start.entry_call is m.entry_call
+        ):
+            m.report(Fault.OUTPUT_NEVER_COMPUTED, access.site, written, detail=capture.start.site, access=access)
+
+
+def note_launch(m: Machine) -> None:
+    """Work that touches nothing in view still makes its stream worth watching."""
+    for _, stream in m.current_streams():
+        if stream is not m.streams.entry:
+            m.streams.unjoined.add(stream)

@@ -1,0 +1,208 @@
+"""On which paths a value is true, is None, or equals another."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
+from streamlint.analysis.domain.trace import StreamKind
+from streamlint.analysis.domain.values import (
+    MISSING,
+    NO,
+    NONE,
+    YES,
+    Choice,
+    Const,
+    Mapping,
+    Range,
+    Reference,
+    Role,
+    Sequence,
+    Symbol,
+    Truth,
+    Value,
+)
+from streamlint.analysis.state.machine import Machine
+
+MAX_MEMBERS = 8
+_MAX_COMPARISON_COST = 100
+
+
+def as_value(guard: Guard) -> Value:
+    return YES if guard == TRUE else NO if guard == FALSE else Truth(guard)
+
+
+def _over(m: Machine, choice: Choice, test: Callable[[Value], Guard]) -> Guard:
+    logic = m.logic
+    options = [(guard, test(value)) for guard, value in choice.options if logic.both(guard, m.live)]
+    if all(result == options[0][1] for _, result in options):
+        return options[0][1] if options else logic.fresh()
+    return logic.any_of(logic.both(guard, result) for guard, result in options)
+
+
+def _is_costly(m: Machine, a: Value, b: Value) -> bool:
+    """Whether comparing option by option would give a condition too large to be of use."""
+    cost = 1
+    for value in (a, b):
+        if isinstance(value, Choice):
+            cost *= sum(m.logic.size(guard) for guard, _ in value.options)
+        elif not isinstance(value, Const):
+            cost *= 4
+    return cost > _MAX_COMPARISON_COST
+
+
+def truth(m: Machine, value: Value) -> Guard:
+    if isinstance(value, Const):
+        return TRUE if value.value else FALSE
+    if isinstance(value, Truth):
+        return value.guard
+    if isinstance(value, Choice):
+        return _over(m, value, lambda option: truth(m, option))
+    if isinstance(value, Symbol):
+        if value.contents is not None:
+            return truth(m, value.contents)
+        is_plain_object = value.exists and value.role not in (Role.UNKNOWN, Role.SCALAR)
+        # `x` and `x is not None` share one atom, since authors use them alike.
+        return TRUE if is_plain_object else m.logic.atom(value.key)
+    if isinstance(value, Sequence):
+        known = m.logic.any_of(guard for guard, _ in value.entries)
+        return m.logic.either(known, m.logic.atom(value.rest.key)) if value.rest else known
+    if isinstance(value, Mapping):
+        known = m.logic.any_of(presence(m, cell) for cell in value.cells.values())
+        return m.logic.either(known, m.logic.atom(value.rest.key)) if value.rest else known
+    if isinstance(value, Reference):
+        return m.logic.atom(value.dotted)
+    return m.logic.fresh() if isinstance(value, Range) else TRUE
+
+
+def presence(m: Machine, cell: Value) -> Guard:
+    if isinstance(cell, Choice):
+        return m.logic.any_of(guard for guard, value in cell.options if value is not MISSING)
+    return FALSE if cell is MISSING else TRUE
+
+
+def is_none(m: Machine, value: Value) -> Guard:
+    if isinstance(value, Const):
+        return TRUE if value.value is None else FALSE
+    if isinstance(value, Choice):
+        return _over(m, value, lambda option: is_none(m, option))
+    if isinstance(value, Symbol) and not value.exists:
+        return m.logic.atom(value.key) ^ 1
+    return FALSE
+
+
+def equal(m: Machine, a: Value, b: Value) -> Guard:
+    if _is_costly(m, a, b) and NONE not in (a, b):
+        return m.logic.atom(frozenset((m.key_of(a), m.key_of(b))))
+    if isinstance(a, Choice):
+        return _over(m, a, lambda option: equal(m, option, b))
+    if isinstance(b, Choice):
+        return _over(m, b, lambda option: equal(m, a, option))
+    if isinstance(a, Const):
+        if isinstance(b, Const):
+            return TRUE if a.value == b.value else FALSE
+        a, b = b, a
+    if isinstance(b, Const):
+        if b.value is None:
+            return is_none(m, a)
+        if isinstance(b.value, bool):
+            return truth(m, a) ^ (not b.value)
+        if isinstance(a, Symbol) and a.role is Role.DEVICE and m.devices > 1 and isinstance(b.value, int):
+            return TRUE if a.device == b.value else FALSE
+        return equals_constant(m, a, b.value)
+    if isinstance(a, Symbol) and isinstance(b, Symbol):
+        if a.role is b.role is Role.DEVICE and m.devices > 1:
+            return TRUE if a.device == b.device else FALSE
+        if a.stream and b.stream:
+            kinds = {a.stream.kind, b.stream.kind}
+            if a.stream is b.stream or kinds != {StreamKind.ENTRY, StreamKind.DEFAULT}:
+                return TRUE if a.stream is b.stream else FALSE
+    key_a, key_b = m.key_of(a), m.key_of(b)
+    return TRUE if key_a == key_b else m.logic.atom(frozenset((key_a, key_b)))
+
+
+def equals_constant(m: Machine, value: Value, constant: object) -> Guard:
+    """A value equals at most one constant, so the branches on a mode exclude each other."""
+    key = m.key_of(value)
+    guard = m.heap.equalities.get((key, "is", constant))
+    if guard is None:
+        taken = m.heap.equalities.get((key, "taken"), FALSE)
+        guard = m.heap.equalities[key, "is", constant] = m.logic.without(m.logic.fresh(), taken)
+        m.heap.equalities[key, "taken"] = m.logic.either(taken, guard)
+    return guard
+
+
+def less(m: Machine, a: Value, b: Value) -> Guard:
+    if _is_costly(m, a, b):
+        return m.logic.atom(("<", m.key_of(a), m.key_of(b)))
+    if isinstance(a, Choice):
+        return _over(m, a, lambda option: less(m, option, b))
+    if isinstance(b, Choice):
+        return _over(m, b, lambda option: less(m, a, option))
+    if isinstance(a, Const) and isinstance(b, Const):
+        try:
+            return TRUE if a.value < b.value else FALSE
+        except TypeError:
+            return m.logic.fresh()
+    return m.logic.atom(("<", m.key_of(a), m.key_of(b)))
+
+
+def contains(m: Machine, container: Value, item: Value) -> Guard:
+    logic = m.logic
+    if isinstance(container, Choice):
+        return _over(m, container, lambda option: contains(m, option, item))
+    if isinstance(container, Symbol) and container.contents is not None:
+        container = container.contents
+    if isinstance(container, Sequence) and len(container.entries) <= MAX_MEMBERS:
+        members = container.entries
+    elif isinstance(container, Mapping) and len(container.cells) <= MAX_MEMBERS:
+        members = tuple((presence(m, cell), container.keys[key]) for key, cell in container.cells.items())
+    else:
+        return logic.atom(("in", m.key_of(item), m.key_of(container)))
+    known = FALSE
+    for guard, member in members:
+        known = logic.simplified(
+            logic.either(known, logic.both(guard, equal(m, member, item))), TRUE if known else m.live
+        )
+    if container.rest is None:
+        return known
+    return logic.either(known, logic.atom(("in", m.key_of(item), m.key_of(container.rest))))
+
+
+def compare(m: Machine, op: str, a: Value, b: Value) -> Guard:
+    if op in ("==", "is", "!=", "is not"):
+        return equal(m, a, b) ^ (op in ("!=", "is not"))
+    if op in ("in", "not in"):
+        return contains(m, b, a) ^ (op == "not in")
+    if op in ("<", ">="):
+        return less(m, a, b) ^ (op == ">=")
+    return less(m, b, a) ^ (op == "<=")
+
+
+_INTEGER_OPERATORS: dict[str, Callable[[Any, Any], object]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
+_LARGEST_TRACKED = 1 << 32
+
+
+def scalar_arithmetic(m: Machine, op: str, a: Value, b: Value) -> Value:
+    if _is_costly(m, a, b):
+        return m.scalar(op, m.key_of(a), m.key_of(b))
+    if isinstance(a, Choice):
+        return m.choose([(guard, scalar_arithmetic(m, op, option, b)) for guard, option in a.options])
+    if isinstance(b, Choice):
+        return m.choose([(guard, scalar_arithmetic(m, op, a, option)) for guard, option in b.options])
+    if isinstance(a, Const) and isinstance(b, Const) and op in _INTEGER_OPERATORS:
+        x, y = a.value, b.value
+        if isinstance(x, int) and isinstance(y, int) and abs(x) < _LARGEST_TRACKED and (y or op not in ("//", "%")):
+            return Const(_INTEGER_OPERATORS[op](x, y))
+    return m.scalar(op, m.key_of(a), m.key_of(b))
