@@ -2,7 +2,7 @@
 
 ## Why it matters
 The operators under `torch.ops._caffe2` run on a stream of Caffe2's and do not put torch's back. Later work runs
-on that stream, unordered with the work before it.
+on that stream, unordered with the work before it. The rule is silent when the target is torch 1.9 or later.
 
 ## Example
 ```diff

@@ -15,8 +15,8 @@ another class with such a method.
 ```diff
  import torch
 
- def prefetch(batches, upload):
-     main = torch.cuda.current_stream()
+ def prefetch(batches):
+     main, upload = torch.cuda.current_stream(), torch.cuda.Stream()
      for batch in batches:
          with torch.cuda.stream(upload):
              batch = batch.to("cuda", non_blocking=True)

@@ -8,8 +8,8 @@ the block is reused as if the call were not there.
 ```diff
  import torch
 
- def prefetch(batches, upload):
-     main = torch.cuda.current_stream()
+ def prefetch(batches):
+     main, upload = torch.cuda.current_stream(), torch.cuda.Stream()
      for batch in batches:
          with torch.cuda.stream(upload):
              batch = batch.to("cuda", non_blocking=True)

@@ -14,7 +14,6 @@ SAMPLES = dict(
 # These have no mechanical fix, or none that could be placed; the finding stays, with advice.
 ADVICE_ONLY = {
     "pairs/batch_record_stream_skips_a_field",
-    "pairs/expert_splits_sync_wrong_stream",
     "pairs/numba_kernel_launched_without_stream",
     "pairs/offload_hook_swaps_data_under_compute",
     "pairs/oom_fallback_returns_on_side_stream",

@@ -55,7 +55,7 @@ def test_every_finding_ends_with_a_line_to_paste_and_every_race_shows_both_ends(
 def test_a_finding_stays_on_the_first_line_of_a_long_call(tmp_path):
     text = (
         "import torch\ndef run(x, side):\n    y = x * 2\n    with torch.cuda.stream(side):\n"
-        "        torch.add(\n            y, 1\n        )\n    side.synchronize()\n"
+        "        z = torch.add(\n            y, 1\n        )\n    side.synchronize()\n    return z\n"
     )
     (finding,) = lint(text, tmp_path / "long.py")
     assert (finding.span.line, underlined(text, finding.span)) == (5, "torch.add(")
