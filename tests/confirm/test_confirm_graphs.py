@@ -30,6 +30,11 @@ PROGRAMS = {
         ("", f"doubled = doubled.new_full((4,), 7)\n        {REPLAY}"),
         ("", f"doubled = doubled.fill_(7)\n        {REPLAY}"),
     ),
+    "intermediate_rebound": (
+        ("STL601", "doubled + 1", "doubled = do"), "expected [2, 2, 2, ...], observed [7, 7, 7, ...]",
+        ("final = doubled + 1", f"doubled = doubled.new_full((4,), 7)\n        {REPLAY}"),
+        ("final = doubled + 1", f"doubled = doubled.fill_(7)\n        {REPLAY}"),
+    ),
     "output_kept": (
         ("STL602", "static * 2", "torch.stack(kept)"), "expected [6, 6, 6, ...], observed [8, 8, 8, ...]",
         ("", STEPS.format("doubled", "torch.stack(kept)")), ("", STEPS.format("doubled.clone()", "torch.stack(kept)")),

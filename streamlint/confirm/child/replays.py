@@ -122,15 +122,20 @@ class InputWatch(ReplayWatch):
         super().__init__(first, second)
         self._used: dict[tuple[int, int], tuple[weakref.ref[Any], int, Any]] = {}
         """By addresses: the storage, its size, and the tensor's type."""
-        self._changed: set[tuple[int, int]] = set()
+        self._changed: dict[int, set[tuple[int, int]]] = {}
+        """By the id of each graph: the addresses that it writes, at the first place or any other."""
         self._old: list[torch.Tensor] = []
         self._new: list[torch.Tensor] = []
         self._takers: list[torch.Tensor] = []
 
+    def capture(self, operation: Operation) -> Any:
+        result = super().capture(operation)
+        changed = (*operation.overwritten(), *operation.fresh(result))
+        self._changed.setdefault(id(self._capturing), set()).update(map(addresses, changed))
+        return result
+
     def captured(self, operation: Operation, result: Any) -> None:
-        changed = [*operation.overwritten(), *operation.fresh(result)]
-        self._changed.update(map(addresses, changed))
-        for tensor in (*operation.inputs, *changed):
+        for tensor in (*operation.inputs, *operation.overwritten(), *operation.fresh(result)):
             storage = tensor.untyped_storage()
             self._used[addresses(tensor)] = weakref.ref(storage), storage.nbytes(), tensor.dtype
 
@@ -152,7 +157,7 @@ class InputWatch(ReplayWatch):
             return
         plain = [tensor.clone() for tensor in self._written]
         for old, new in pairs:
-            if overlap({addresses(old)}, self._changed):
+            if overlap({addresses(old)}, self._changed[id(self._graph)]):
                 self._blame([old], [new], f"the replay wrote the old tensor, not the one bound at {self._second.label}")
             elif not self.fault:
                 kept = old.clone()
