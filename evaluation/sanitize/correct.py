@@ -28,8 +28,7 @@ def measure(name: str) -> bool:
     is_same = bool(expected) and RESULTS.findall(watched.log) == expected
     is_good = is_same and not watched.observed and not watched.failed
     headline = f"{name}: {len(watched.observed)} reports, {'the same' if is_same else 'other'} {''.join(expected)}"
-    warnings = [line for line in watched.log.splitlines() if line.startswith("streamlint:")]
-    details = [*map(describe, watched.observed), *warnings, *[watched.log[-2500:]] * (not is_good)]
+    details = [*map(describe, watched.observed), *watched.warnings, *[watched.log[-2500:]] * (not is_good)]
     print("\n    ".join([f"{headline}; torch's sanitizer: {theirs.result()}", *details]), flush=True)
     return is_good
 

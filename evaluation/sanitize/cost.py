@@ -1,4 +1,4 @@
-"""What `--sanitize` costs in time and memory. Needs an idle GPU, torchvision and transformers.
+"""What `--sanitize` costs a training step in time. Needs an idle GPU, torchvision and transformers.
 
     python evaluation/sanitize/cost.py
 
@@ -7,7 +7,6 @@ Three processes load at once and then take turns: a plain one, one under `--sani
 
 import fcntl
 import json
-import os
 import re
 import statistics
 import sys
@@ -17,11 +16,11 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import python, run, under_streamlint
+from measuring import describe, python, run, under_streamlint
 
 WARM_UP = 3
-STEPS = {"plain": 20, "streamlint": 20, "torch": 3}
-SHORT_RUN = 200
+PATIENCE_SECONDS = 120
+STEPS = {"plain": 30, "streamlint": 30, "torch": 3}
 
 
 def training_steps() -> dict[str, Callable[[], None]]:
@@ -63,36 +62,25 @@ def median_milliseconds(step: Callable[[], None], count: int) -> float:
     return statistics.median(times) * 1e3
 
 
-def megabytes_after(step: Callable[[], None], count: int) -> float:
-    """Each step also uploads a batch on a side stream, and the host never waits, so nothing is known to be over."""
-    import torch
-
-    main, side, batch = torch.cuda.current_stream(), torch.cuda.Stream(), torch.zeros(64, 512, pin_memory=True)
-    for _ in range(count):
-        with torch.cuda.stream(side):
-            uploaded = batch.cuda(non_blocking=True)
-        main.wait_stream(side)
-        uploaded.record_stream(main)
-        uploaded.sum()
-        step()
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+def wait_for_all(watcher: str, stage: str) -> None:
+    Path(f"{watcher}.{stage}").touch()
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while len(list(Path().glob(f"*.{stage}"))) < len(STEPS):
+        if time.monotonic() > deadline:
+            sys.exit(f"another process was never {stage}")
+        time.sleep(0.1)
 
 
 def take_turn(watcher: str) -> None:
     steps = training_steps()
     for step in steps.values():
         median_milliseconds(step, WARM_UP)
-    Path(f"{watcher}.ready").touch()
-    deadline = time.monotonic() + 120
-    while len(list(Path().glob("*.ready"))) < len(STEPS) and time.monotonic() < deadline:
-        time.sleep(0.1)
+    wait_for_all(watcher, "ready")
     with open("turn", "w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
         figures = {name: median_milliseconds(step, STEPS[watcher]) for name, step in steps.items()}
-        if watcher == "streamlint":
-            for total, count in ((SHORT_RUN, SHORT_RUN), (10 * SHORT_RUN, 9 * SHORT_RUN)):
-                figures[f"MiB after {total} steps"] = megabytes_after(steps["20 linear layers"], count)
     print("figures:", json.dumps(figures))
+    wait_for_all(watcher, "done")  # A process that ends holds up the driver.
 
 
 def main() -> None:
@@ -103,14 +91,13 @@ def main() -> None:
         watched = under_streamlint(python(script, "streamlint"), script, Path(work))
     logs = plain.result().stdout, watched.log, theirs.result().stdout
     base, ours, torchs = (json.loads("".join(re.findall(r"figures: (.*)", log)) or "{}") for log in logs)
-    for name, value in ours.items():
-        if name in base:
-            ratios = f"--sanitize {value / base[name]:.2f}, torch's sanitizer {torchs.get(name, 0) / base[name]:.1f}"
-            print(f"{name}: plain {base[name]:.1f} ms; times that: {ratios}")
-        else:
-            print(f"{name}: {value:.1f}")
-    if watched.failed or watched.observed:
-        sys.exit(f"{watched.observed}\n{watched.log}")
+    if watched.failed or watched.observed or not (base and ours and torchs):
+        sys.exit(
+            "\n".join([*map(describe, watched.observed), watched.log, plain.result().stderr, theirs.result().stderr])
+        )
+    for name, time_taken in base.items():
+        ratios = f"--sanitize {ours[name] / time_taken:.2f}, torch's sanitizer {torchs[name] / time_taken:.1f}"
+        print(f"{name}: plain {time_taken:.1f} ms; times that: {ratios}")
 
 
 if __name__ == "__main__":

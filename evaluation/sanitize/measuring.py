@@ -18,6 +18,10 @@ class Watched(NamedTuple):
     failed: bool
     log: str
 
+    @property
+    def warnings(self) -> list[str]:
+        return [line for line in self.log.splitlines() if line.startswith("streamlint:")]
+
 
 def python(*arguments: object) -> str:
     return shlex.join([sys.executable, *map(str, arguments)])

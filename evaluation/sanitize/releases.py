@@ -8,7 +8,7 @@ as observed if a report has a place in the lines that the later fix changed or t
 
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,12 +61,12 @@ def measure(bug: Bug, version: str, folder: Path) -> str:
         verdict = "observed"
     theirs = under_torch_sanitizer(command, root, PYTHONPATH=path)
     headline = f"{bug.driver} {version}{' (fixed)' * (version == bug.fixed)}: {verdict}; torch's sanitizer: {theirs}"
-    return "\n    ".join([headline, *map(describe, watched.observed)])
+    return "\n    ".join([headline, *map(describe, watched.observed), *watched.warnings])
 
 
 if __name__ == "__main__":
     releases = Path(sys.argv[1]).resolve()
     with ThreadPoolExecutor(8) as pool:
         runs = [pool.submit(measure, bug, version, releases) for bug in BUGS for version in (bug.version, bug.fixed)]
-        for result in runs:
+        for result in as_completed(runs):
             print(result.result(), flush=True)
