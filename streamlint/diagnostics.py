@@ -126,6 +126,52 @@ class Diagnostic:
         return self.path, self.span.cell or 0, self.span.line, self.span.column, self.code, self.message
 
 
+MomentRole = Literal["producer", "consumer", "release", "event", "guard", "possible-guard", "futile-guard"]
+
+
+@dataclass(frozen=True)
+class Moment:
+    """One end of a hand-off, or something that bears on its order."""
+
+    role: MomentRole
+    path: str
+    span: Span
+    function: str
+    code: str
+    """The source text, on one line."""
+    message: str
+    lane: str
+    """The stream, in the file's words, or HOST_LANE. For a wait: the one that waits."""
+    awaited_lane: str = ""
+    is_presumed: bool = False
+    """True for an end in a caller that is out of view; the span is then where the memory enters or leaves."""
+    is_incidental: bool = False
+    """True for a wait that an operation makes as a side effect, as `.item()` does."""
+    call: Label | None = None
+    """If it lies in a helper: the call that leads there from the function with the hand-off, or from a caller."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """What the audit and the editor say about a hand-off."""
+
+    scope: str
+    """The class, or else the function, that it is in."""
+    stream: str
+    """The lane under which it is listed."""
+    tensor: str
+    message: str
+    """What passes from where to where."""
+    explanation: str
+    """Why it has its verdict."""
+    moments: tuple[Moment, ...]
+    """In the order in which they are launched."""
+    notes: tuple[str, ...] = ()
+    made: Label | None = None
+    """Where the stream is created."""
+    finding: Diagnostic | None = None
+
+
 @dataclass(frozen=True)
 class HandOffRecord:
     """A place where memory passes between two streams, or between a stream and the host."""
@@ -137,3 +183,5 @@ class HandOffRecord:
     verdict: Literal["ordered", "faulty", "unverified"]
     reason: str = ""
     """The name of the reason, if it is unverified."""
+    account: Account | None = None
+    """Only with `AnalysisOptions.audit`."""

@@ -21,6 +21,8 @@ class AnalysisOptions(NamedTuple):
     """(dotted name, one of WRAPPER_ROLES) for the user's own stream helpers."""
     shortcuts: bool = True
     """False turns off everything that only saves time, to check that it loses nothing."""
+    audit: bool = False
+    """Whether each hand-off gets its account, which plain linting has no use for."""
 
     @property
     def wrapper_names(self) -> tuple[str, ...]:

@@ -55,6 +55,10 @@ def _check(path: str, data: bytes, options: AnalysisOptions, project: Project, r
 
     by_file = analyse(project.load(path, data), project, options, runs_everything=runs_everything)
     diagnostics = [diagnostic for findings in by_file for diagnostic in _apply_rules(findings)]
+    if options.audit:
+        from streamlint.rules.shared.audit.accounts import audited
+
+        return Checked(diagnostics, [each for findings in by_file for each in audited(findings, _apply_rules)])
     return Checked(diagnostics, [record_of(findings, each) for findings in by_file for each in findings.hand_offs])
 
 

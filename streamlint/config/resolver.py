@@ -26,6 +26,7 @@ class Config:
             torch_version=flags._torch_version or configured._torch_version,
             wrappers=tuple(sorted({**configured._wrappers, **flags._wrappers}.items())),
             shortcuts=not os.environ.get(NO_SHORTCUTS_VARIABLE),
+            audit=flags._audit,
         )
         self._selection = Selection(tuple(Layer(s._select, s._extend_select, s._ignore) for s in (configured, flags)))
 

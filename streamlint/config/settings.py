@@ -51,6 +51,7 @@ class Settings:
         self._baseline = None if baseline is None else _baseline(baseline)
         self._config = None if config is None else os.fspath(config)
         self._isolated = isolated
+        self._audit = False
 
 
 def unknown(what: str, name: str, valid: Collection[str]) -> UsageError:

@@ -64,10 +64,10 @@ def summary(
     return summarize(diagnostics, fixed, baselined, fix, unsafe)
 
 
-def hand_off_summary(records: Sequence[HandOffRecord]) -> str:
+def hand_off_summary(records: Sequence[HandOffRecord], *, is_listed: bool = False) -> str:
     """What was checked, as one line."""
     ordered, faulty, unverified = (
         sum(each.verdict == name for each in records) for name in ("ordered", "faulty", "unverified")
     )
-    hint = " (`--extend-select STL906` lists them)" if unverified else ""
+    hint = " (`--extend-select STL906` lists them)" if unverified and not is_listed else ""
     return f"Hand-offs: {ordered} ordered, {faulty} faulty, {unverified} unverified{hint}."

@@ -29,10 +29,10 @@ def _finding(diagnostic: Diagnostic) -> dict[str, object]:
         "name": rule and rule.name,
         "message": diagnostic.message,
         "filename": diagnostic.path,
-        **_place(diagnostic.span),
+        **place(diagnostic.span),
         "label": diagnostic.label,
         "related": [
-            {"message": label.message, "role": label.role, "filename": label.path, **_place(label.span)}
+            {"message": label.message, "role": label.role, "filename": label.path, **place(label.span)}
             for label in diagnostic.related
         ],
         "notes": diagnostic.notes,
@@ -41,7 +41,7 @@ def _finding(diagnostic: Diagnostic) -> dict[str, object]:
     }
 
 
-def _place(span: Span) -> dict[str, object]:
+def place(span: Span) -> dict[str, object]:
     return {
         "cell": span.cell,
         "location": {"row": span.line, "column": span.column},
@@ -54,5 +54,5 @@ def _fix(fix: Fix) -> dict[str, object]:
         "applicability": "displayonly" if not fix.edits else "safe" if fix.safe else "unsafe",
         "message": fix.message,
         "paste": fix.paste,
-        "edits": [{"content": edit.text, **_place(edit.span)} for edit in fix.edits],
+        "edits": [{"content": edit.text, **place(edit.span)} for edit in fix.edits],
     }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from streamlint.diagnostics import HOST_LANE, Diagnostic, Step
 from streamlint.report.terminal import Palette, display_width, printable
 
@@ -10,9 +12,13 @@ _LEGEND = "X the two ends of the race   o other work   +--> a wait   +..> the mi
 
 
 def draw_timeline(diagnostic: Diagnostic, palette: Palette) -> list[str]:
-    steps = diagnostic.timeline
-    if not steps:
+    if not diagnostic.timeline:
         return []
+    lanes = draw_lanes(diagnostic.timeline, _LEGEND, palette, _one_line_fix(diagnostic))
+    return [palette.paint("strong", "timeline:"), *lanes]
+
+
+def draw_lanes(steps: Sequence[Step], legend: str, palette: Palette, fix: str = "") -> list[str]:
     names = dict.fromkeys([HOST_LANE, *(lane for step in steps for lane in (step.awaited_lane, step.lane) if lane)])
     columns, header = {}, ""
     for name in names:
@@ -20,15 +26,15 @@ def draw_timeline(diagnostic: Diagnostic, palette: Palette) -> list[str]:
         title = printable(name)
         header += title + " " * max(2, _NARROWEST_LANE - display_width(title))
     gutter = max(len("line"), *(len(str(step.line)) for step in steps))
-    lines = [palette.paint("strong", "timeline:"), f"  {'line':>{gutter}}  {header.rstrip()}"]
+    lines = [f"  {'line':>{gutter}}  {header.rstrip()}"]
     for step in steps:
         missing = step.kind == "missing-wait"
         number = "" if missing or not step.line else step.line
-        text = f"missing: {_one_line_fix(diagnostic) or step.text}" if missing else step.text
+        text = f"missing: {fix or step.text}" if missing else step.text
         row = f"{_lanes(step, columns)}   {printable(' '.join(text.split()))}"
         painted = palette.paint("added", row) if missing else palette.paint("problem", row) if step.racing else row
         lines.append(f"  {number:>{gutter}}  {painted}".rstrip())
-    return [*lines, f"  {'':{gutter}}  {palette.paint('frame', _LEGEND)}"]
+    return [*lines, f"  {'':{gutter}}  {palette.paint('frame', legend)}"]
 
 
 def _one_line_fix(diagnostic: Diagnostic) -> str:

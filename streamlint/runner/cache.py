@@ -57,7 +57,7 @@ class Cache:
 
     def outcome(self, task: Task) -> Outcome | None:
         """The earlier result, if the settings, every path that it read and the index's answers are the same."""
-        entry = self._entry(os.path.join(self._cwd, task.path), "findings")
+        entry = self._entry(os.path.join(self._cwd, task.path), _kind_of(task))
         if not entry or entry[0] != self._task_key(task):
             return None
         _, depends_on, index_state, diagnostics, hand_offs = entry
@@ -77,7 +77,7 @@ class Cache:
 
             found = encode(outcome.diagnostics), encode(outcome.hand_offs)
             entry = [self._task_key(task), outcome.depends_on, outcome.index_state, *found]
-            self._record(os.path.join(self._cwd, task.path), "findings", entry)
+            self._record(os.path.join(self._cwd, task.path), _kind_of(task), entry)
 
     def prepared_folder(self) -> str | None:
         """None if it cannot be written."""
@@ -143,6 +143,11 @@ class Cache:
     def _store(self, folder: str, shard: Shard) -> None:
         body = json.dumps(shard, separators=(",", ":")).encode()
         write_atomically(self._shard_path(folder), self._header(folder, body) + b"\n" + body, disposable=True)
+
+
+def _kind_of(task: Task) -> str:
+    """An audit has an entry of its own, so that it does not evict the plain result."""
+    return "audit" if task.options.audit else "findings"
 
 
 def _changed_at(status: os.stat_result) -> int:

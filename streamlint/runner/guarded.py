@@ -11,6 +11,7 @@ from streamlint.runner.assembly import Callees, Result, by_file, finish, plan_co
 from streamlint.runner.tasks import Outcome, Task, plan_source
 
 if TYPE_CHECKING:
+    from streamlint.diagnostics import HandOffRecord
     from streamlint.runner.pool import Pool
 
 
@@ -26,14 +27,25 @@ class GuardedLinter:
 
     def lint(self, data: bytes, path: str) -> Result:
         """Like `lint_source`: configuration and other files are read anew."""
+        return self.lint_with_callees(data, path)[0]
+
+    def lint_with_callees(self, data: bytes, path: str) -> tuple[Result, list[HandOffRecord]]:
+        """Also gives the hand-offs of the files that it calls into, which its own waits may order."""
         self._epoch += 1
         self._saved.clear()
         resolver = Resolver(self._settings)
         task = plan_source(path, data, resolver)
-        return self.run(task, Callees(resolver)) if task else Result([], [], [])
+        if task is None:
+            return Result([], [], []), []
+        files = self._analyse(task, Callees(resolver))
+        own = finish(task, files.pop(absolute_path(task.path), None))
+        return own, [record for other in files.values() for record in other.hand_offs]
 
     def run(self, task: Task, callees: Callees) -> Result:
         """Takes the other files to be as they were at the last call."""
+        return finish(task, self._analyse(task, callees).get(absolute_path(task.path)))
+
+    def _analyse(self, task: Task, callees: Callees) -> dict[str, Result]:
         tasks = plan_content(task, callees, self._epoch)
         outcomes = {
             each.path: self._saved[each.path] for each in tasks if each.unsaved is None and each.path in self._saved
@@ -47,7 +59,7 @@ class GuardedLinter:
                 outcomes[done.path] = outcome
                 if done.unsaved is None:
                     self._saved[done.path] = outcome
-        return finish(task, by_file(outcome for _, outcome in sorted(outcomes.items())).get(absolute_path(task.path)))
+        return by_file(outcome for _, outcome in sorted(outcomes.items()))
 
     def close(self) -> None:
         if self._pool:

@@ -16,7 +16,7 @@ from streamlint.source.text import SourceError
 
 _CODES = {"unreadable": "STL901", "syntax": "STL902", "limit": "STL903"}
 _VERDICTS = {"unreadable": "cannot be read", "syntax": "cannot be parsed", "limit": "is not analysed"}
-_PROSE_FIELDS = ("message", "label", "notes")
+_PROSE_FIELDS = ("message", "label", "notes", "explanation")
 # "line 7 of other.py" is not in the notebook, and what stands in backticks is the author's code.
 _LINE_MENTION = re.compile(r"`[^`]*`|\bline (\d+)\b(?! of | in )")
 

@@ -38,7 +38,7 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
             if not (pattern := named or pattern):
                 raise UsageError(f"--per-file-ignores takes PATTERN:CODE, not `{item}`")
             per_file_ignores.setdefault(pattern, []).append(code.strip())
-    return Settings(
+    settings = Settings(
         select=arguments.select,
         extend_select=arguments.extend_select or (),
         ignore=arguments.ignore or (),
@@ -50,6 +50,8 @@ def settings_from(arguments: argparse.Namespace) -> Settings:
         config=arguments.config,
         isolated=arguments.isolated,
     )
+    settings._audit = arguments.audit or arguments.lsp
+    return settings
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -85,9 +87,11 @@ def build_parser() -> argparse.ArgumentParser:
     add("--isolated", action="store_true", help="use no configuration file and no declared torch requirement")
 
     add = parser.add_argument_group("output").add_argument
-    add("--output-format", choices=FORMATS, default="full", metavar="FORMAT", help=f"one of {', '.join(FORMATS)}")
+    formats = f"one of {', '.join(FORMATS)}; with --audit, html too"
+    add("--output-format", choices=(*FORMATS, "html"), default="full", metavar="FORMAT", help=formats)
     add("--output-file", "-o", metavar="FILE", help="write the findings to this file")
-    add("--timeline", action="store_true", help="draw each race as lanes, one per stream")
+    add("--audit", action="store_true", help="list every hand-off between streams, and what orders it")
+    add("--timeline", action="store_true", help="draw each race, or each audited hand-off, as lanes")
     add("--statistics", action="store_true", help="print the number of findings of each rule")
     add("--quiet", "-q", action="store_true", help="print no summary and no progress")
     add("--exit-zero", action="store_true", help="exit with 0 even if there are findings")
@@ -136,7 +140,12 @@ def _conflict(arguments: argparse.Namespace) -> str | None:
         return "--sanitize needs a command"
     if not arguments.confirm and (flags := given("--confirm-timeout", "--repro-dir", "--python")):
         return f"{flags[0]} needs --confirm"
+    if arguments.output_format == "html" and not arguments.audit:
+        return "--output-format html needs --audit"
+    if arguments.audit and arguments.output_format in ("sarif", "github"):
+        return f"--audit cannot be written as {arguments.output_format}; choose from full, concise, json, html"
     exclusions = {
+        "--audit": ("--statistics", "--fix", "--diff", "--write-baseline", "--confirm", "--sanitize", "--lsp"),
         "--config": ("--isolated",),
         "--write-baseline": ("--baseline", "--fix", "--diff", "--confirm"),
         "--diff": ("--confirm", "--statistics", "--output-file"),

@@ -27,7 +27,7 @@ def run_command(arguments: Namespace) -> int:
         if arguments.lsp:
             from streamlint.doors.lsp import serve
 
-            return serve(linter.lint_content)
+            return serve(linter.inspect_content)
         if arguments.sanitize is not None:
             return _sanitize(arguments, linter)
         return _conclude(arguments, linter, linter.lint_all())
@@ -85,19 +85,21 @@ def _conclude(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) 
         elif arguments.output_format in ("full", "concise") or fixed:
             tried = {"fix": arguments.fix, "unsafe": arguments.unsafe_fixes}
             inform(report.summary(findings, fixed=fixed, baselined=linter.baselined, **tried))
-            if linter.hand_offs:
-                inform(report.hand_off_summary(linter.hand_offs))
+            if linter.hand_offs or arguments.audit:
+                inform(report.hand_off_summary(linter.hand_offs, is_listed=arguments.audit))
     return _exit_status(arguments, findings, failing=bool(findings)) if all_written else EXIT_ERROR
 
 
 def _print_findings(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> None:
     # With `--fix -`, standard output carries the source.
     to_stderr = arguments.fix and bool(linter.contents)
+    stream = sys.stderr if to_stderr else sys.stdout
+    color = arguments.output_file is None and stream is not None and report.use_color(stream)
     if arguments.statistics:
         text = report.render_statistics(findings, arguments.output_format)
+    elif arguments.audit:
+        text = _audit(arguments, linter, findings, color)
     else:
-        stream = sys.stderr if to_stderr else sys.stdout
-        color = arguments.output_file is None and stream is not None and report.use_color(stream)
         text = report.render(
             findings, arguments.output_format, contents=linter.contents, color=color, timeline=arguments.timeline
         )
@@ -107,6 +109,16 @@ def _print_findings(arguments: Namespace, linter: Linter, findings: list[Diagnos
         inform(text)
     else:
         write_output(text)
+
+
+def _audit(arguments: Namespace, linter: Linter, findings: list[Diagnostic], color: bool) -> str:
+    from streamlint.audit import Audit, render
+
+    audit = Audit(linter.hand_offs, findings)
+    if arguments.output_format == "json" and not arguments.quiet:
+        # The list has no room for them, and they decide the exit status.
+        inform(report.render(audit.other_findings, "concise"))
+    return render(audit, arguments.output_format, contents=linter.contents, color=color, timeline=arguments.timeline)
 
 
 def _write_file(path: str, text: str) -> None:

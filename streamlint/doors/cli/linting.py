@@ -61,6 +61,11 @@ class Linter:
     def lint_content(self, path: str, data: bytes) -> list[Diagnostic]:
         return self._unless_baselined(self._guarded.lint(data, path).findings, {path: data})
 
+    def inspect_content(self, path: str, data: bytes) -> tuple[list[Diagnostic], list[HandOffRecord]]:
+        """The findings, and every hand-off that a wait in the content may bear on."""
+        own, elsewhere = self._guarded.lint_with_callees(data, path)
+        return self._unless_baselined(own.findings, {path: data}), [*own.hand_offs, *elsewhere]
+
     def baselines(self) -> Baselines:
         """Read anew each time, like the configuration, since an editor's server outlives changes to both."""
         return Baselines(Resolver(self._settings))

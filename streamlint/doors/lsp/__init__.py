@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable
 
-from streamlint.diagnostics import Diagnostic
+from streamlint.diagnostics import Diagnostic, HandOffRecord
 
-Lint = Callable[[str, bytes], list[Diagnostic]]
-"""From an absolute path and unsaved content to what the command would report for them."""
+Inspection = tuple[list[Diagnostic], list[HandOffRecord]]
+Inspect = Callable[[str, bytes], Inspection]
+"""From an absolute path and unsaved content to what the command would report for them, and their hand-offs."""
 
 
-def serve(lint: Lint) -> int:
+def serve(inspect: Inspect) -> int:
     """Speaks the protocol on standard input and output until the editor leaves. Returns the exit status."""
     try:
         from streamlint.doors.lsp.server import Server
@@ -20,4 +21,4 @@ def serve(lint: Lint) -> int:
             raise
         print("streamlint: error: --lsp needs pygls 2 or newer: pip install 'streamlint[lsp]'", file=sys.stderr)
         return 2
-    return Server(lint).run()
+    return Server(inspect).run()

@@ -9,7 +9,8 @@ from lsprotocol import types
 from pygls.uris import from_fs_path, to_fs_path, uri_scheme
 from pygls.workspace import PositionCodec
 
-from streamlint.diagnostics import Diagnostic, Label, Span
+from streamlint.audit import hover
+from streamlint.diagnostics import Diagnostic, HandOffRecord, Label, Span
 from streamlint.fixing.edits import in_order, sparing_suppressions
 from streamlint.report import wording
 from streamlint.report.directives import Directives
@@ -49,6 +50,17 @@ class Snapshot:
             )
             for finding in findings
         ]
+
+    def hover_at(self, position: types.Position, records: list[HandOffRecord], *, markdown: bool) -> types.Hover | None:
+        """For the innermost wait or `record_stream` around the position."""
+        waits = hover.waits_in(self.path, records)
+        around = [span for span in waits if (place := self.range_of(span)).start <= position < place.end]
+        if not around:
+            return None
+        span = max(around, key=lambda span: (span.line, span.column, -span.end_line, -span.end_column))
+        kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
+        text = hover.describe(waits[span], markdown=markdown)
+        return types.Hover(types.MarkupContent(kind, text), self.range_of(span))
 
     def range_of(self, span: Span) -> types.Range:
         return _range(span, self._lines, self._codec)

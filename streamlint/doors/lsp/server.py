@@ -1,4 +1,4 @@
-"""Keeps the diagnostics of open documents current, and offers their fixes."""
+"""Keeps the diagnostics of open documents current, offers their fixes, and says what their waits protect."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from pygls.lsp.server import LanguageServer
 
 from streamlint import __version__
 from streamlint.diagnostics import Diagnostic
-from streamlint.doors.lsp import Lint
+from streamlint.doors.lsp import Inspect, Inspection
 from streamlint.doors.lsp.convert import Snapshot
 from streamlint.fixing import fix_source, has_fix
 
@@ -24,15 +24,15 @@ _TYPING_PAUSE_SECONDS = 0.15
 
 
 class Server:
-    def __init__(self, lint: Lint) -> None:
-        self._lint = lint
+    def __init__(self, inspect: Inspect) -> None:
+        self._inspect = inspect
         # Whole texts, since editors and Python disagree on what ends a line.
         self._editor = LanguageServer(
             "streamlint", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full
         )
         self._linter_thread = ThreadPoolExecutor(max_workers=1)
         self._snapshots: dict[str, Snapshot] = {}
-        self._checks: dict[str, asyncio.Task[list[Diagnostic]]] = {}
+        self._checks: dict[str, asyncio.Task[Inspection]] = {}
         self._last_errors: dict[str, str] = {}
         self._shut_down = False
         self._register()
@@ -78,6 +78,10 @@ class Server:
         async def code_actions(params: types.CodeActionParams) -> list[types.CodeAction]:
             return await self._code_actions(params)
 
+        @feature(types.TEXT_DOCUMENT_HOVER)
+        async def hover(params: types.HoverParams) -> types.Hover | None:
+            return await self._hover(params)
+
         @feature(types.SHUTDOWN)
         def shut_down(*_: object) -> None:
             self._shut_down = True
@@ -107,32 +111,48 @@ class Server:
         if self._snapshots.pop(uri, None):
             self._checks.pop(uri).cancel()
 
-    async def _check(self, snapshot: Snapshot, delay: float) -> list[Diagnostic]:
+    async def _check(self, snapshot: Snapshot, delay: float) -> Inspection:
         await asyncio.sleep(delay)
         try:
-            findings = await asyncio.wrap_future(self._linter_thread.submit(self._lint, snapshot.path, snapshot.data))
+            inspecting = self._linter_thread.submit(self._inspect, snapshot.path, snapshot.data)
+            findings, hand_offs = await asyncio.wrap_future(inspecting)
             self._last_errors.pop(snapshot.uri, None)
         except Exception as error:
-            findings, message = [], f"streamlint: {error}"
+            findings, hand_offs, message = [], [], f"streamlint: {error}"
             # A broken configuration is mentioned once, not at every keystroke.
             if message not in self._last_errors.values():
                 self._editor.window_show_message(types.ShowMessageParams(types.MessageType.Error, message))
             self._last_errors[snapshot.uri] = message
         self._publish(snapshot.uri, snapshot.to_diagnostics(findings), snapshot.version)
-        return findings
+        return findings, hand_offs
+
+    def _lint(self, path: str, data: bytes) -> list[Diagnostic]:
+        return self._inspect(path, data)[0]
 
     def _publish(self, uri: str, diagnostics: list[types.Diagnostic], version: int | None) -> None:
         self._editor.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics, version))
 
-    async def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
-        uri = params.text_document.uri
+    async def _checked(self, uri: str) -> tuple[Snapshot, Inspection] | None:
+        """None if the document is closed, or changes before its check ends."""
         if uri not in self._snapshots:
-            return []
+            return None
         snapshot, check = self._snapshots[uri], self._checks[uri]
         await asyncio.wait([check])
-        if check.cancelled():
+        return None if check.cancelled() else (snapshot, check.result())
+
+    async def _hover(self, params: types.HoverParams) -> types.Hover | None:
+        if (checked := await self._checked(params.text_document.uri)) is None:
+            return None
+        snapshot, (_, hand_offs) = checked
+        abilities = self._editor.client_capabilities.text_document
+        formats = (abilities and abilities.hover and abilities.hover.content_format) or ()
+        return snapshot.hover_at(params.position, hand_offs, markdown=types.MarkupKind.Markdown in formats)
+
+    async def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+        uri, kinds = params.text_document.uri, params.context.only
+        if (checked := await self._checked(uri)) is None:
             return []
-        findings, kinds = check.result(), params.context.only
+        snapshot, (findings, _) = checked
         actions = []
         if _wanted(_QUICK_FIX, kinds or [_QUICK_FIX]):
             actions += _quick_fixes(snapshot, findings, params.range)

@@ -1,0 +1,56 @@
+"""What a wait, an event's recording or a `record_stream` protects, for an editor."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from streamlint.audit.listing import Audit, Item, is_same_file, line_name
+from streamlint.diagnostics import HandOffRecord, Moment, Span
+from streamlint.report.terminal import printable
+
+Use = tuple[Moment, Item]
+"""A wait, and one hand-off that it bears on."""
+
+_VERBS = {"guard": "Protects", "possible-guard": "May protect", "futile-guard": "Fails to protect"}
+_MOST_HAND_OFFS = 8
+_CODE_OR_PUNCTUATION = re.compile(r"(?<!`)`[^`]+`(?!`)|([\\`*_\[\]<>&!~|$@])")
+
+
+def waits_in(path: str, records: Iterable[HandOffRecord]) -> dict[Span, list[Use]]:
+    waits: dict[Span, list[Use]] = {}
+    for item in Audit(records, ()).items:
+        for moment in item.account.moments:
+            if moment.role in _VERBS or moment.role == "event":
+                for place in (moment, moment.call):
+                    if place and is_same_file(place.path, path):
+                        waits.setdefault(place.span, []).append((replace(moment, path=place.path), item))
+    return waits
+
+
+def describe(uses: list[Use], *, markdown: bool) -> str:
+    effects = dict.fromkeys(moment.message for moment, _ in uses)
+    entries = list(dict.fromkeys(_entry(moment, item) for moment, item in uses))
+    if len(entries) > _MOST_HAND_OFFS:
+        entries[_MOST_HAND_OFFS:] = [f"{len(entries) - _MOST_HAND_OFFS} more, which `streamlint --audit` lists."]
+    inert = _as_markdown if markdown else printable
+    return "\n".join([inert(f"This {'; '.join(effects)}."), "", *(f"- {inert(entry)}" for entry in entries)])
+
+
+def _entry(wait: Moment, item: Item) -> str:
+    record, account = item.record, item.account
+    # An event serves as well as the wait for it does.
+    role = next((each.role for each in (wait, *account.moments) if each.role in _VERBS), "possible-guard")
+    ends = (
+        moment.message if moment.is_presumed else f"{moment.message} ({line_name(moment.path, moment.span, wait.path)})"
+        for moment in (item.end("producer"), item.end("consumer"))
+    )
+    remarks = account.notes if record.verdict == "ordered" else (f"{record.verdict}: {account.explanation}",)
+    sentences = [f"{_VERBS[role]} {account.tensor}: {', then '.join(ends)}", *remarks]
+    return " ".join(f"{sentence[:1].upper()}{sentence[1:]}." for sentence in sentences)
+
+
+def _as_markdown(text: str) -> str:
+    """Only code spans keep their meaning, so that no source text becomes a link, an image or a tag."""
+    return _CODE_OR_PUNCTUATION.sub(lambda found: "\\" + found[1] if found[1] else found[0], printable(text))
