@@ -8,24 +8,30 @@ import re
 import tokenize
 import warnings
 from functools import cache
-from pathlib import Path
 
 import pytest
+from harmless_edits import Program, bystander, chatter, comments, methods, names, split
 from odd_programs import odd_program
+from rule_cases import BAD, GOOD, lint_project, name_of
 
+from streamlint import lint_source
 from streamlint.options import AnalysisOptions
+from streamlint.project import seeds
 from streamlint.project.modules import Project
 from streamlint.python_checker import check_python
 
-FIXTURES = Path(__file__).parents[2] / "fixtures"
-CASES = {path.relative_to(FIXTURES).as_posix(): path for path in sorted(FIXTURES.rglob("*.py"))}
+CASES = {name_of(path): path for path in (*BAD, *GOOD)}
 
 
-def lint(source, path="program.py", *, shortcuts=True):
-    """An internal error is raised here, not turned into a finding."""
+def lint(source, *, shortcuts=True):
+    """With the unverified hand-offs. An internal error is raised here, not turned into a finding."""
     data = source.encode() if isinstance(source, str) else source
     version = (1, 1) if b"# torch: 1." in data else None
-    return check_python(str(path), data, AnalysisOptions(version, shortcuts=shortcuts), Project()).diagnostics
+    return check_python("program.py", data, AnalysisOptions(version, shortcuts=shortcuts), Project()).diagnostics
+
+
+def faults(findings):
+    return [finding for finding in findings if finding.code != "STL906"]
 
 
 @cache
@@ -118,10 +124,45 @@ def test_renaming_renames():
     )
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if not name.endswith("/good.py")])
+def test_unrelated_code_and_misleading_names_change_no_finding(name):
+    """All edits at once; `evaluation/steady.py` tries each alone, and on the good twins too."""
+    text, findings = case(name)
+    program = Program.of(text)
+    for edit in (names, chatter, bystander, methods, comments):
+        program = edit(program)
+    assert [(code, program.rows[row]) for code, row in places(faults(lint(program.text)))] == places(faults(findings))
+
+
+@pytest.mark.parametrize("name", [name for name, path in CASES.items() if split(path.read_text(encoding="utf-8"))])
+def test_moving_the_caller_to_another_file_changes_no_code(name, tmp_path):
+    text, findings = case(name)
+    (tmp_path / "kit").mkdir()
+    for file, content in {**split(text), "pyproject.toml": ""}.items():
+        (tmp_path / file).write_text(content, encoding="utf-8")
+    moved = lint_project(tmp_path)
+    assert sorted(finding.code for finding in moved) == sorted(finding.code for finding in faults(findings))
+
+
+def lost_by_shortcuts(text, findings):
+    """Without shortcuts every definition is run, not only those with a seed word."""
+    complete = lint(text, shortcuts=False)
+    return set(faults(complete)) ^ set(faults(findings)) or set(places(complete)) ^ set(places(findings))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_shortcuts_lose_nothing(name):
-    text, findings = case(name)
-    assert lint(text, shortcuts=False) == findings
+    assert not lost_by_shortcuts(*case(name))
+
+
+@pytest.mark.parametrize(
+    ("name", "word"), [("stl207", "async_op"), ("stl204", "non_blocking"), ("stl101", "setStream")]
+)
+def test_a_missing_seed_word_shows_as_a_loss(name, word, monkeypatch):
+    text = CASES[name].read_text(encoding="utf-8")
+    monkeypatch.setattr(seeds, "_PATTERN", seeds._PATTERN.replace(word, "no_such_word"))
+    monkeypatch.setattr(seeds, "_BACKGROUND_WORDS", [w for w in seeds._BACKGROUND_WORDS if word.encode() not in w])
+    assert {finding.code for finding in lost_by_shortcuts(text, lint(text))} == {name.upper()}
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -132,7 +173,7 @@ def test_an_odd_program_is_analysed_alike_with_and_without_shortcuts(seed):
         compile(source, "program.py", "exec")
     findings = lint(source)
     assert not {"STL901", "STL902"} & {finding.code for finding in findings}
-    assert lint(source, shortcuts=False) == findings
+    assert not lost_by_shortcuts(source, findings)
 
 
 RACE = """\
@@ -167,7 +208,7 @@ LONG_CODE = {
 @pytest.mark.parametrize("name", LONG_CODE)
 def test_a_race_after_long_code_is_found(name):
     source = "import torch\n" + LONG_CODE[name] + RACE
-    assert places(lint(source)) == [("STL202", source.count("\n"))]
+    assert places(faults(lint(source))) == [("STL202", source.count("\n"))]
 
 
 def test_a_race_is_found_through_an_import_cycle(tmp_path):
@@ -188,7 +229,7 @@ def test_a_race_is_found_through_an_import_cycle(tmp_path):
     package.mkdir()
     for name, text in files.items():
         (package / name).write_text(text)
-    found = {name: places(lint(text, package / name)) for name, text in files.items()}
+    found = {name: places(lint_source(text, package / name)) for name, text in files.items()}
     assert found == {"__init__.py": [], "writer.py": [], "reader.py": [("STL202", 7)]}
 
 

@@ -67,7 +67,7 @@ def test_imported_files_are_in_the_key_even_when_absent():
     write({"package/helper.py": FORGETS})
     assert [finding.code for finding in lint("package/a.py")[0]] == ["STL202"]
     write({"package/helper.py": WAITS})
-    assert lint("package/a.py") == ([], 1)
+    assert lint("package/a.py") == ([], 2)  # The helper now has stream code of its own.
     write({"package/unrelated.txt": ""})
     assert lint("package/a.py") == ([], 0)
 
@@ -112,8 +112,9 @@ def test_untouched_quiet_files_are_not_read_again(monkeypatch):
 def test_damage_only_costs_time(damage):
     write({"a.py": RAW_SETTER})
     expected = lint()
-    (shard,) = Path("cache").glob("*.stlcache")
-    shard.write_bytes(damage(shard.read_bytes()))
+    shard, index = sorted(Path("cache").glob("*.stlcache"), key=lambda path: ".index" in path.name)
+    for file in (shard, index):
+        file.write_bytes(damage(file.read_bytes()))
     assert lint() == expected
     assert lint()[1] == 0
 

@@ -170,7 +170,7 @@ def test_a_file_with_no_stream_code_loads_nothing_heavy():
     write({"a.py": "x = 1\n", "pyproject.toml": "[project]\ndependencies = ['torch<3']"})
     script = "import sys; from streamlint.doors.cli import main; main(['a.py']); print(*sys.modules)"
     loaded = set(run(command=[sys.executable, "-c", script]).stdout.split())
-    assert "streamlint.prefilter" in loaded
+    assert "streamlint.project.seeds" in loaded
     heavy = {"libcst", "tree_sitter", "dataclasses", "tomllib", "pathspec", "packaging", "json", "pickle", "shutil"}
     assert not loaded & heavy
 

@@ -3,7 +3,9 @@ import os
 import pytest
 
 from streamlint.project import modules as project_module
+from streamlint.project.files import Disk, still_holds
 from streamlint.project.modules import Project
+from streamlint.project.resolution import Resolver
 from streamlint.source.text import SourceError
 
 
@@ -53,7 +55,7 @@ def test_imports_resolve_to_project_files(tree, tmp_path, files, imported, expec
     project = Project()
     found = project.find(project.load(importer, b""), dotted, level)
     expected = expected and str(tmp_path / expected)
-    assert (found and found.source.path) == project.locate(importer, dotted, level) == expected
+    assert (found and found.source.path) == Resolver(Disk()).resolve(importer, dotted, level) == expected
 
 
 def test_modules_know_their_names(tree):
@@ -108,6 +110,10 @@ def test_parsed_code_is_reused_until_it_changes_or_memory_is_short(tree, monkeyp
     assert body() is not body()
 
 
+def unchanged(seen):
+    return all(still_holds(path, state) for path, state in seen.items())
+
+
 @pytest.mark.parametrize("changed", ["b.py", "missing.py", "b/__init__.py", "kernels/new.cu", "kernels/k.cu"])
 def test_tracking_notices_every_change_that_matters(tree, tmp_path, changed):
     a, project = tree("a.py", "b.py", "kernels/k.cu"), Project()
@@ -122,16 +128,17 @@ def test_tracking_notices_every_change_that_matters(tree, tmp_path, changed):
         records.append(seen)
     assert records[0] == records[1]
     tree("unrelated.py")
-    assert project.unchanged(seen)
+    assert unchanged(seen)
     tree(changed, text="y = 2\n")
-    assert not project.unchanged(seen)
+    assert not unchanged(seen)
 
 
 def test_tracking_sees_a_module_that_was_found_before(tree):
     project = Project()
-    module = project.load(tree("a.py", "b.py"), b"")
-    found = project.find(module, "b", 0)
+    a = tree("a.py", "b.py")
+    found = project.find(project.load(a, b""), "b", 0)
     with project.track() as seen:
-        assert project.find(module, "b", 0) is found
+        assert project.find(project.load(a, b""), "b", 0).body is found.body
+    assert unchanged(seen)
     tree("b.py", text="")
-    assert not project.unchanged(seen)
+    assert not unchanged(seen)

@@ -9,7 +9,7 @@ from streamlint.native_checker import check_native
 
 TORCH = "#include <ATen/cuda/CUDAContext.h>\n"
 TOPICS = ("launches", "handles", "switches", "forks", "unreachable")
-MARK = re.compile(r"(?://|/\*) expect: (STL\d+)")
+MARK = re.compile(r"(?://|/\*) expect: (STL\d+(?:, STL\d+)*)")
 
 
 def lint(source, name="example.cu"):
@@ -27,7 +27,8 @@ def lint_on_disk(path):
 
 
 def marks(source):
-    return [(number, code) for number, line in enumerate(source.splitlines(), 1) for code in MARK.findall(line)]
+    lines = enumerate(source.splitlines(), 1)
+    return [(number, code) for number, line in lines for codes in MARK.findall(line) for code in codes.split(", ")]
 
 
 def places(diagnostics):

@@ -7,7 +7,9 @@ from native_support import TOPICS, fixed, lint, marks, places, read_cases
 
 CASES = {f"{topic}: {title}": source for topic in TOPICS for title, source in read_cases(f"{topic}.txt").items()}
 BAD_CASES = [title for title, source in CASES.items() if marks(source)]
-FIXTURES = sorted((Path(__file__).parents[2] / "fixtures").glob("stl5*/*"))
+FIXTURES = sorted(
+    path for path in (Path(__file__).parents[2] / "fixtures").rglob("*") if path.suffix in (".cu", ".cpp")
+)
 
 
 @pytest.mark.parametrize("title", CASES)
@@ -26,4 +28,4 @@ def test_edits_clear_their_findings_and_add_none(title):
 def test_fixtures(path):
     found = lint(path.read_bytes(), path.name)
     assert bool(found) == (path.stem == "bad")
-    assert set(places(found)) <= set(marks(path.read_text()))
+    assert set(places(found)) <= set(marks(path.read_text(encoding="utf-8")))

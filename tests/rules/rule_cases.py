@@ -1,14 +1,25 @@
 """Loads the Python fixtures, and lints and fixes programs in this process."""
 
+import os
 import re
 from pathlib import Path
 
 from streamlint import Settings, lint_source
+from streamlint.config.resolver import Resolver
 from streamlint.fixing.loop import fix_source
+from streamlint.runner.assembly import by_file, finish
+from streamlint.runner.checker import Checker
+from streamlint.runner.tasks import plan_file
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
+PROJECTS = sorted(
+    folder
+    for pattern in ("cases/*/*/bad", "cases/*/*/good", "cases/safe/*")
+    for folder in FIXTURES.glob(pattern)
+    if folder.is_dir() and any(folder.rglob("*.py"))
+)
 BAD = sorted(FIXTURES.rglob("bad.py"))
-GOOD = sorted(set(FIXTURES.rglob("*.py")) - set(BAD))
+GOOD = sorted(set(FIXTURES.rglob("*.py")) - set(BAD) - {path for each in PROJECTS for path in each.rglob("*.py")})
 MARKER = re.compile(r" *# expect: (STL\d+(?:, STL\d+)*)")
 
 
@@ -22,6 +33,11 @@ def expected(text):
     return {(row, code) for row, line in lines for codes in MARKER.findall(line) for code in codes.split(", ")}
 
 
+def files_of(project):
+    """The text of each file, by its path within the project."""
+    return {path.relative_to(project).as_posix(): path.read_text(encoding="utf-8") for path in project.rglob("*.py")}
+
+
 def unmarked(text):
     return MARKER.sub("", text)
 
@@ -29,6 +45,14 @@ def unmarked(text):
 def lint(text, path):
     version = re.match(r"# torch: (\S+)", text)
     return lint_source(text, path, Settings(isolated=True, torch_version=version[1] if version else None))
+
+
+def lint_project(folder):
+    """As `lint_paths` would, with no worker to start."""
+    resolver, check = Resolver(Settings(isolated=True)), Checker()
+    tasks = [plan_file(str(path), 0, resolver) for path in sorted(folder.rglob("*.py"))]
+    found = by_file(map(check, tasks))
+    return [finding for task in tasks for finding in finish(task, found.get(os.path.abspath(task.path))).findings]
 
 
 def fix(text, path):
