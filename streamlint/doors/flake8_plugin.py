@@ -1,4 +1,4 @@
-"""The flake8 plugin. flake8 itself applies `# noqa` and its own selection."""
+"""The flake8 plugin. flake8 itself applies its own selection, and `# noqa` on the reported line."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from streamlint.runner.tasks import plan_source, source_bytes
 
 if TYPE_CHECKING:
     from streamlint.diagnostics import Diagnostic
+    from streamlint.report.suppression import Noqa
 
 
 class _Session:
@@ -36,6 +37,7 @@ class Plugin:
     version = __version__
 
     _torch_version: str | None = None
+    _noqa: Noqa = "leave"
     _session: _Session | None = None
 
     def __init__(self, tree: object, lines: list[str], filename: str) -> None:
@@ -55,6 +57,7 @@ class Plugin:
     @classmethod
     def parse_options(cls, options: Any) -> None:
         cls._torch_version = options.streamlint_torch_version
+        cls._noqa = "disable" if options.disable_noqa else "leave"
         cls._end_session()
 
     @classmethod
@@ -85,5 +88,5 @@ class Plugin:
             session = Plugin._session = _Session(self._torch_version)
         path, data = os.path.normpath(self._filename), source_bytes("".join(self._lines))
         task = plan_source(path, data, session.resolver)
-        findings = session.linter.run(task._replace(noqa=False), session.callees).findings if task else []
+        findings = session.linter.run(task._replace(noqa=self._noqa), session.callees).findings if task else []
         return session.baselines.new_findings(findings, {path: data})

@@ -1,7 +1,7 @@
 """A record of known findings, so that only new ones fail a run.
 
 A finding is known by its file, its code, the text of its line and the definitions around it. Line numbers and messages
-play no part, so neither an edit elsewhere nor a later release moves it.
+play no part, so an edit elsewhere does not move it. A later release may report it at another of its ends.
 """
 
 from __future__ import annotations
@@ -11,13 +11,14 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePath
 from typing import NamedTuple
 
 from streamlint.atomic import write_atomically
 from streamlint.diagnostics import Diagnostic
 from streamlint.report.document import Documents, Part
+from streamlint.report.ends import ends_of, files_of, kindred_codes
 from streamlint.report.terminal import printable
 
 VERSION = 1
@@ -70,20 +71,23 @@ class Baseline:
         self, diagnostics: Iterable[Diagnostic], *, contents: Mapping[str, bytes] | None = None
     ) -> list[Diagnostic]:
         """The findings that are not on record. Each entry excuses as many findings as it counts, and no more."""
-        findings = _with_entries(self._file, diagnostics, contents)
+        describe = _Describer(self._file, contents)
+        findings = [(finding, describe.own(finding)) for finding in sorted(diagnostics, key=lambda d: d.sort_key)]
         unspent: Counter[_Entry] = Counter()
-        for path in {entry.path for _, entry in findings}:
+        for path in set().union(*(describe.paths(finding) for finding, _ in findings)):
             unspent.update(self._by_path.get(path, ()))
         unmatched = [(finding, entry) for finding, entry in findings if not _spend(unspent, entry.exact())]
         # What is left over may have moved to another function, or its function was renamed.
         movable = Counter(entry.in_any_scope() for entry in unspent.elements())
-        return [finding for finding, entry in unmatched if not _spend(movable, entry.in_any_scope())]
+        new = [finding for finding, entry in unmatched if not _spend(movable, entry.in_any_scope())]
+        return [finding for finding in new if not any(_spend(movable, entry) for entry in describe.others(finding))]
 
 
 def write_baseline(file: str, diagnostics: Iterable[Diagnostic], *, contents: Mapping[str, bytes] | None = None) -> int:
     """Returns the number of findings recorded."""
     _refuse_to_destroy(file)
-    entries = Counter(entry for _, entry in _with_entries(file, diagnostics, contents) if entry.code != _INTERNAL_ERROR)
+    describe = _Describer(file, contents)
+    entries = Counter(describe.own(finding) for finding in diagnostics if finding.code != _INTERNAL_ERROR)
     rows = [json.dumps({**entry._asdict(), "count": count}) for entry, count in sorted(entries.items())]
     findings = "[\n    " + ",\n    ".join(rows) + "\n  ]" if rows else "[]"
     try:
@@ -135,18 +139,31 @@ def _parse(data: bytes) -> Counter[_Entry]:
     return entries
 
 
-def _with_entries(
-    file: str, diagnostics: Iterable[Diagnostic], contents: Mapping[str, bytes] | None
-) -> list[tuple[Diagnostic, _Entry]]:
-    folder, documents = os.path.realpath(os.path.dirname(os.path.abspath(file))), Documents(contents)
-    findings = []
-    for finding in sorted(diagnostics, key=lambda diagnostic: diagnostic.sort_key):
+class _Describer:
+    """Gives the entries that stand for a finding in the baseline `file`."""
+
+    def __init__(self, file: str, contents: Mapping[str, bytes] | None) -> None:
+        self._folder = os.path.realpath(os.path.dirname(os.path.abspath(file)))
+        self._documents = Documents({os.path.abspath(path): data for path, data in (contents or {}).items()})
+
+    def paths(self, finding: Diagnostic) -> set[str]:
+        return {_relative(path, self._folder) for path in files_of(finding)}
+
+    def own(self, finding: Diagnostic) -> _Entry:
         scope = source = ""
         if not _is_about_whole_file(finding):
-            part = documents.part(finding.path, finding.span.cell)
+            part = self._documents.part(os.path.abspath(finding.path), finding.span.cell)
             scope, source = _scope(part, finding.span.line), _source(part, finding.span.line)
-        findings.append((finding, _Entry(_relative(finding.path, folder), scope, finding.code, source)))
-    return findings
+        return _Entry(_relative(finding.path, self._folder), scope, finding.code, source)
+
+    def others(self, finding: Diagnostic) -> Iterator[_Entry]:
+        """What another release may have recorded for it, in any scope."""
+        for end in () if finding.code.startswith("STL9") else ends_of(finding, self._documents):
+            path, source = (
+                _relative(end.path, self._folder),
+                _source(self._documents.part(end.path, end.cell), end.line),
+            )
+            yield from (_Entry(path, "", code, source).exact() for code in kindred_codes(finding.code))
 
 
 def _is_about_whole_file(finding: Diagnostic) -> bool:

@@ -47,24 +47,31 @@ class Directive:
         return self.comment.text[slice(*self.codes_extent)].replace(",", " ").split()
 
     def names(self, code: str) -> bool:
+        return bool(self.selectors_of(code))
+
+    def selectors_of(self, code: str) -> set[str]:
+        """The codes or prefixes by which it covers a code; "" if it covers all."""
         codes = self.codes
-        return codes is None or code.startswith(tuple(codes))
+        return {""} if codes is None else set(filter(code.startswith, codes))
 
 
 class Directives:
     """All suppression comments of one file."""
 
     def __init__(self, path: str, data: bytes) -> None:
-        self.all = [found for cell, part in read_parts(path, data).items() for found in _read(part, cell)]
+        parts = read_parts(path, data) if b"streamlint" in data or b"noqa" in data.lower() else {}
+        self.all = [found for cell, part in parts.items() for found in _read(part, cell)]
         self._file_level = [directive for directive in self.all if directive.lines is None]
         self._by_line: dict[tuple[int | None, int], list[Directive]] = defaultdict(list)
         for directive in self.all:
             for line in directive.lines or ():
                 self._by_line[directive.cell, line].append(directive)
 
+    def at(self, cell: int | None, line: int) -> list[Directive]:
+        return [*self._by_line.get((cell, line), ()), *self._file_level]
+
     def covering(self, finding: Diagnostic) -> list[Directive]:
-        nearby = self._by_line.get((finding.span.cell, finding.span.line), [])
-        return [directive for directive in (*nearby, *self._file_level) if directive.names(finding.code)]
+        return [each for each in self.at(finding.span.cell, finding.span.line) if each.names(finding.code)]
 
 
 def _read(part: Part, cell: int | None) -> Iterator[Directive]:

@@ -98,9 +98,11 @@ class Documents:
     def part(self, path: str, cell: int | None) -> Part:
         """Empty if there is no such file or cell."""
         if path not in self._parts:
-            data = self._contents[path] if path in self._contents else _read_regular_file(path)
-            self._parts[path] = read_parts(path, data)
+            self._parts[path] = read_parts(path, self.data(path))
         return self._parts[path].get(cell) or Part("")
+
+    def data(self, path: str) -> bytes:
+        return self._contents[path] if path in self._contents else _read_regular_file(path)
 
 
 def _read_regular_file(path: str) -> bytes:

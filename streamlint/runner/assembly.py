@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from streamlint.config.resolver import Resolver
 from streamlint.config.selection import UNUSED_SUPPRESSION, UNVERIFIED
 from streamlint.discovery import absolute_path
+from streamlint.report.ends import files_of
 from streamlint.runner.tasks import PYTHON, Outcome, Task, language, may_matter, plan_file, read_file
 
 if TYPE_CHECKING:
@@ -52,11 +53,15 @@ class Callees:
 
 
 def by_file(outcomes: Iterable[Outcome]) -> dict[str, Result]:
-    """What the outcomes hold for each absolute path. Two analyses may reach the same fault."""
+    """What the outcomes hold for each absolute path. Two analyses may reach the same fault.
+
+    A finding is listed under every file in which it has an end, as a comment there may be meant for it.
+    """
     files: dict[str, Result] = {}
     for outcome in outcomes:
         for finding in outcome.diagnostics:
-            files.setdefault(absolute_path(finding.path), Result([], [], [])).findings.append(finding)
+            for path in {absolute_path(finding.path), *files_of(finding)}:
+                files.setdefault(path, Result([], [], [])).findings.append(finding)
         for record in outcome.hand_offs:
             files.setdefault(absolute_path(record.path), Result([], [], [])).hand_offs.append(record)
     return files
@@ -74,16 +79,20 @@ def finish(task: Task, found: Result | None) -> Result:
     from streamlint.report.suppression import apply_suppressions
 
     findings, hand_offs, _ = found or Result([], [], [])
+    location = absolute_path(task.path)
+    elsewhere = [each for each in findings if absolute_path(each.path) != location]
     unique = {
         (each.code, each.span, each.label * (each.code == UNVERIFIED)): replace(each, path=task.path)
         for each in sorted(findings, key=_preference, reverse=True)
+        if absolute_path(each.path) == location
     }
     records = {(each.kind, each.span): each for each in sorted(hand_offs, key=lambda each: each.verdict == "faulty")}
     findings = list(unique.values())
     unverified = [each for each in findings if each.code == UNVERIFIED]
     checked = set(filter(enables, catalog.codes())) if enables(UNUSED_SUPPRESSION) else None
     if checked is not None or any(enables(each.code) for each in findings):
-        findings = apply_suppressions(task.path, _content(task), findings, checked=checked, noqa=task.noqa)
+        data = _content(task)
+        findings = apply_suppressions(task.path, data, findings, checked=checked, noqa=task.noqa, elsewhere=elsewhere)
     selected = sorted((each for each in findings if enables(each.code)), key=lambda each: each.sort_key)
     return Result(selected, list(records.values()), unverified)
 

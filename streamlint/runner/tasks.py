@@ -17,6 +17,7 @@ from streamlint.project.seeds import may_have_seeds
 
 if TYPE_CHECKING:
     from streamlint.diagnostics import Diagnostic, HandOffRecord
+    from streamlint.report.suppression import Noqa
 
 STDIN = "-"
 PYTHON, NOTEBOOK, NATIVE = "python", "notebook", "native"
@@ -31,8 +32,7 @@ class Task(NamedTuple):
     size: int
     data: bytes | None = None
     """The content, if it is not to be read from disk."""
-    noqa: bool = True
-    """False leaves `# noqa` comments to the caller."""
+    noqa: Noqa = "apply"
     unsaved: tuple[str, bytes] | None = None
     """Another file's absolute path, with the content that stands in for it."""
     cache_dir: str | None = None

@@ -1,10 +1,12 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from report_samples import finding, notebook
 
+from streamlint.diagnostics import Label
 from streamlint.report.baseline import Baseline, BaselineError, write_baseline
 
 FROZEN = Path(__file__).with_name("baseline_version_1.json")
@@ -66,6 +68,14 @@ def test_a_new_finding_beside_an_old_one_is_new():
     assert new_lines(lint(LOADER.replace("batch", "other", 1))) == [3]
     assert new_lines(lint(LOADER, code="STL301")) == [3, 6, 7]
     assert new_lines(lint(LOADER, "pkg/copy.py")) == [3, 6, 7]
+
+
+def test_an_entry_excuses_one_finding_that_moved_and_none_while_its_own_is_there():
+    [old, *later] = lint("y = f(x)  # RACE\nuse(y)  # RACE\nshow(y)  # RACE\n")
+    moved = [replace(each, related=(Label(old.path, old.span, "written", "producer"),)) for each in later]
+    write_baseline("known.json", [old])
+    assert new_lines(moved) == [3]
+    assert new_lines([old, *moved]) == [2, 3]
 
 
 def test_native_methods_are_told_apart():

@@ -101,7 +101,7 @@ def test_notebook_comments_hold_in_their_cell_or_the_whole_file():
 
 
 def test_flake8_is_left_its_own_comments():
-    assert suppressed_lines("a  # noqa\nb  # streamlint: ignore[STL201]\n", noqa=False) == [2]
+    assert suppressed_lines("a  # noqa\nb  # streamlint: ignore[STL201]\n", noqa="leave") == [2]
 
 
 def test_an_internal_error_cannot_be_suppressed():

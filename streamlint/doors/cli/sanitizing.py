@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import os
 from argparse import Namespace
-from dataclasses import replace
 
 from streamlint.config.resolver import Resolver
 from streamlint.diagnostics import Diagnostic
@@ -14,11 +13,9 @@ from streamlint.doors.cli import EXIT_ERROR, EXIT_INTERRUPTED
 from streamlint.doors.cli.arguments import settings_from
 from streamlint.doors.cli.console import complain, inform
 from streamlint.doors.cli.linting import Linter
+from streamlint.report.document import Documents
 from streamlint.report.suppression import apply_suppressions
 from streamlint.sanitize import Result, sanitize
-
-REFINED_BY = {"STL201": "STL206", "STL202": "STL206", "STL203": "STL206", "STL301": "STL302", "STL302": "STL301"}
-"""The analysis may report the same fault under this other code, so that is what a comment would name."""
 
 
 class Sanitizer:
@@ -60,19 +57,4 @@ class Sanitizer:
 
 
 def _is_suppressed(finding: Diagnostic) -> bool:
-    """A comment at either end counts: the analysis and a run do not always report a fault at the same one."""
-    places = [
-        (finding.path, finding.span),
-        *((each.path, each.span) for each in finding.related if each.role != "call"),
-    ]
-    codes = {finding.code, REFINED_BY.get(finding.code, finding.code)}
-    for path, span in places:
-        try:
-            with open(path, "rb") as file:
-                data = file.read()
-        except OSError:
-            continue
-        readings = [replace(finding, path=path, span=span, code=code, related=()) for code in codes]
-        if len(apply_suppressions(path, data, readings)) < len(readings):
-            return True
-    return False
+    return not apply_suppressions(finding.path, Documents().data(finding.path), [finding])
