@@ -14,6 +14,8 @@ class Touch(NamedTuple):
     tick: int
     writes: bool
     line: int
+    life: int
+    """How many tensors had the memory before this one."""
 
 
 class Machine:
@@ -23,6 +25,7 @@ class Machine:
         self.races = []
         self.host = Counter()
         self.streams = []
+        self.freed = None
         self.current = self.new_stream()
 
     def new_stream(self):
@@ -56,7 +59,7 @@ class Machine:
         stream.clock |= self.host
         stream.clock[stream.number] += 1
         for tensor, is_write in [*((tensor, False) for tensor in reads), *((tensor, True) for tensor in writes)]:
-            touch = Touch(stream.number, stream.clock[stream.number], is_write, frame.f_lineno)
+            touch = Touch(stream.number, stream.clock[stream.number], is_write, frame.f_lineno, tensor.life)
             conflicts = (earlier for earlier in tensor.touches if earlier.writes or is_write)
             self.races += [(earlier, touch) for earlier in conflicts if stream.clock[earlier.stream] < earlier.tick]
             tensor.touches.append(touch)
@@ -64,6 +67,16 @@ class Machine:
     def new_tensor(self, *sources):
         tensor = Tensor(self)
         self.launch(sources, [tensor])
+        return tensor
+
+    def allocate(self):
+        """Takes the memory of the tensor that was just freed; the allocator awaits its recorded streams."""
+        tensor, freed, self.freed = Tensor(self), self.freed, None
+        if freed and freed.owner is self.current:
+            tensor.life = freed.life + 1
+            tensor.touches = [touch for touch in freed.touches if touch.stream not in freed.recorded]
+        self.launch(writes=[tensor])
+        tensor.is_pooled = True
         return tensor
 
 
@@ -100,7 +113,15 @@ class Event:
 
 class Tensor:
     def __init__(self, machine):
-        self.machine, self.touches = machine, []
+        self.machine, self.owner, self.touches, self.recorded = machine, machine.current, [], set()
+        self.life, self.is_pooled = 0, False
+
+    def __del__(self):
+        if self.is_pooled:
+            self.machine.freed = SimpleNamespace(**vars(self))
+
+    def record_stream(self, stream):
+        self.recorded.add(stream.number)
 
     def sum(self):
         return self.machine.new_tensor(self)
@@ -116,7 +137,7 @@ class Tensor:
         self.machine.launch([source], [self])
 
 
-def races_in(source, machine_type=Machine):
+def races_in(source, machine_type=Machine, flags=()):
     """Every pair of unordered, conflicting accesses, in the order in which the later ones are launched."""
     machine = machine_type()
     cuda = SimpleNamespace(
@@ -126,9 +147,9 @@ def races_in(source, machine_type=Machine):
         current_stream=lambda: machine.current,
         synchronize=machine.synchronize,
     )
-    torch = SimpleNamespace(cuda=cuda, ones=lambda size, device: machine.new_tensor())
+    torch = SimpleNamespace(cuda=cuda, ones=lambda size, device: machine.allocate())
     scope = {"__builtins__": {"__import__": lambda *_: torch, "range": range}}
     exec(compile(source, PROGRAM, "exec"), scope)
     if "run" in scope:
-        scope["run"]()
+        scope["run"](*flags)
     return machine.races

@@ -1,97 +1,15 @@
 """On random stream programs, the linter sees a race exactly when vector clocks do."""
 
-import random
-import textwrap
 from functools import cache
 
 import pytest
 from clock_oracle import Machine, races_in
+from stream_programs import program
 
 from streamlint import Settings, lint_source
 from streamlint.fixing.loop import fix_source
 
 SEEDS = range(150)
-STREAMS = ("main", "s1", "s2", "s3")
-EVENTS = ("e1", "e2")
-TENSORS = ("a", "b", "c")
-SETUP = [
-    "main = torch.cuda.current_stream()",
-    *(f"{name} = torch.cuda.Stream()" for name in STREAMS[1:]),
-    *(f"{name} = torch.cuda.Event()" for name in EVENTS),
-    *(f'{name} = torch.ones(8, device="cuda")' for name in TENSORS),
-]
-
-
-def on(stream, line):
-    return line if stream == "main" else f"with torch.cuda.stream({stream}):\n    {line}"
-
-
-def access(rng):
-    tensor, other = rng.sample(TENSORS, 2)
-    forms = [f"total = {tensor}.sum()", f"{tensor}.sum().item()", f"{tensor}.mul_(2)", f"{tensor}.copy_({other})"]
-    return on(rng.choice(STREAMS), *rng.choices(forms, weights=[3, 1, 3, 1]))
-
-
-def record(rng, event, stream):
-    return rng.choice([f"{event}.record({stream})", f"{stream}.record_event({event})", on(stream, f"{event}.record()")])
-
-
-def wait(rng, event, stream):
-    return rng.choice([f"{event}.wait({stream})", f"{stream}.wait_event({event})", on(stream, f"{event}.wait()")])
-
-
-def stray_ordering(rng):
-    (stream, other), event = rng.sample(STREAMS, 2), rng.choice(EVENTS)
-    forms = [record(rng, event, stream), wait(rng, event, stream), f"{stream}.wait_stream({other})"]
-    forms += [f"{stream}.synchronize()", f"{event}.synchronize()", "torch.cuda.synchronize()"]
-    return rng.choices(forms, weights=[8, 6, 4, 1, 1, 0.5])[0]
-
-
-def attempted_ordering(rng, earlier, later):
-    """Mostly a way to order the two streams; sometimes a near miss."""
-    third = rng.choice([stream for stream in STREAMS if stream not in (earlier, later)])
-    event = rng.choice(EVENTS)
-    relay = [f"{third}.wait_stream({earlier})", f"{later}.wait_stream({third})"]
-    recorded, waited = record(rng, event, earlier), wait(rng, event, later)
-    right = [
-        [f"{later}.wait_stream({earlier})"],
-        [recorded, waited],
-        relay,
-        [f"{earlier}.synchronize()"],
-        [recorded, f"{event}.synchronize()"],
-        [relay[0], f"{third}.synchronize()"],
-        [recorded, waited, record(rng, event, third)],
-    ]
-    wrong = [
-        [],
-        relay[::-1],
-        [waited, recorded],
-        [recorded, record(rng, event, third), waited],
-        [f"{earlier}.wait_stream({later})"],
-        [f"{later}.synchronize()"],
-    ]
-    return rng.choice(right if rng.random() < 0.85 else wrong)
-
-
-def as_source(steps, in_function=False):
-    body = "\n".join([*SETUP, *steps, "torch.cuda.synchronize()"]) + "\n"
-    return "import torch\n" + ("def run():\n" + textwrap.indent(body, "    ") if in_function else body)
-
-
-@cache
-def program(seed):
-    rng, steps = random.Random(seed), []
-    for _ in range(rng.randint(3, 9)):
-        steps += [stray_ordering(rng) for _ in range(rng.randint(0, 2))]
-        step, known = access(rng), len(races_in(as_source(steps)))
-        ends = {(first.stream, second.stream) for first, second in races_in(as_source([*steps, step]))[known:]}
-        for earlier, later in sorted(ends):
-            steps += attempted_ordering(rng, STREAMS[earlier], STREAMS[later])
-        steps.append(step)
-    if rng.random() < 0.25:
-        start = rng.randrange(len(steps))
-        steps[start:] = ["for _ in range(2):\n" + textwrap.indent("\n".join(steps[start:]), "    ")]
-    return as_source(steps, in_function=rng.random() < 0.5)
 
 
 @cache
