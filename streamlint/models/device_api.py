@@ -38,6 +38,11 @@ DEVICE_MODULE_MEMBERS = {
     "XPUGraph": Effect.NEW_GRAPH,
     "NPUGraph": Effect.NEW_GRAPH,
     "graph": Effect.GRAPH_CONTEXT,
+    # Streams matter only where there is a device that has them. The last three are DeepSpeed's accelerator interface.
+    "is_available": Effect.ALWAYS,
+    "is_synchronized_device": Effect.NEVER,
+    "resolves_data_dependency": Effect.NEVER,
+    "handles_memory_backpressure": Effect.NEVER,
 }
 
 # Whatever has one of these members is a device module.
@@ -63,6 +68,7 @@ SWITCHING_NAMESPACE = "torch.ops._caffe2."
 SETTERS = words("set_stream _cuda_setStream stream __exit__")
 STREAM_TYPES = words("Stream ExternalStream")
 RECORD_STREAM = "record_stream"
+REPLAY = "replay"
 METHODS = {
     "wait_stream": Effect.WAIT_STREAM,
     "wait_event": Effect.WAIT_EVENT,

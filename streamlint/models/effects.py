@@ -6,6 +6,8 @@ from enum import Enum, auto
 class Effect(Enum):
     # Streams, events, devices and graphs.
     DEVICE_MODULE = auto()
+    ALWAYS = auto()
+    NEVER = auto()
     NEW_STREAM = auto()
     EXTERNAL_STREAM = auto()
     NEW_EVENT = auto()

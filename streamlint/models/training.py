@@ -42,6 +42,7 @@ class Collective(NamedTuple):
     async_position: int | None
 
 
+FUTURE_OF_WORK = "get_future"
 ASYNC_KEYWORD = "async_op"
 COLLECTIVES = {
     "all_reduce": Collective((0, "tensor"), None, 3),

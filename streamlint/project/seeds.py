@@ -9,15 +9,16 @@ if TYPE_CHECKING:
 
 _STREAM_WORK = (
     r"(?<!def )\b(?:stream|(?:wait|record|set|use|switch)_\w*stream\w*|\w*stream_(?:context|ctx|guard|switch))\s*\("
-    r"|\b(?:StreamContext|ExternalStream|ScopedStream)\(|(?<!def )\b(?:wait|record)_event\b|\bdef record_stream\b"
-    r"|set_stream\b|setStream|(?:cuda|[xn]pu|\))\.stream\s*(?:,|$)|partial\([\w.]+\.stream\b|stream\s+as\b"
-    r"|\bwith\b[^\n:]*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
+    r"|\b(?:StreamContext|ExternalStream|ScopedStream)\(|(?<!def )\b(?:wait|record)_event\s*\(|\bdef record_stream\b"
+    r"|(?<!def )set_stream\b|setStream|(?:cuda|[xn]pu|\))\.stream\s*(?:,|$)|partial\([\w.]+\.stream\b|stream\s+as\b"
+    r"|\bwith\b(?:(?! as )[^\n:])*[sS]tream(?!ing|er)|enter_context\([^\n]*tream"
 )
 _COLLECTIVES = (b"all_reduce", b"all_gather", b"reduce_scatter", b"all_to_all", b"broadcast", b"dist.", b"distributed.")
+# A flag that is only passed on under its own name makes a seed of the caller that sets it.
 _BACKGROUND_WORK = (
-    r"async_ops?\s*=(?!\s*False)|\bi(?:send|recv)\b|batch_isend|_caffe2\b|pin_memory\s*=\s*True|\.pin_memory\("
-    r"|(?:CUDA|[XN]PU|accelerator\.)Graph\(|(?:cuda|[xn]pu)\.graph\(|capture_begin|run_with_iobinding|execute_async"
-    r"|_cuda_setStream|non_blocking\s*=(?!\s*False)"
+    r"(async_ops?|non_blocking)(?:: *bool)?\s*=(?!=|\s*(?:False|\1\b))|\bi(?:send|recv)\s*[(,]|batch_isend_irecv\("
+    r"|_caffe2\b|pin_memory\s*=\s*True|\.pin_memory\(|_cuda_setStream|run_with_iobinding|execute_async"
+    r"|(?:CUDA|[XN]PU|accelerator\.)Graph\(|(?:cuda|[xn]pu)\.graph\(|\.capture_begin"
 )
 _HOST_MEMORY = (b"pin_memory", b"'cpu'", b'"cpu"')
 _BACKGROUND_WORDS = (
@@ -100,7 +101,9 @@ def seed_offsets(text: str, mask: str, wrappers: Iterable[str] = ()) -> list[int
         offsets += (start for start, _ in _line_ranges(mask, "to_thread("))
     # These matter through a string, which the mask hides.
     if "synchronize()" in mask:
-        offsets += (found.start() for found in re.finditer("cuda:[1-9]", text) if mask[found.start()] == '"')
+        offsets += (
+            found.start() for found in re.finditer(r"(?<=[(= ]['\"])cuda:[1-9]", text) if mask[found.start()] == '"'
+        )
     offsets += (start for start, _ in _line_ranges(text, "_cuda_setStream") if mask.find("getattr", start) >= 0)
     return sorted(set(offsets))
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from streamlint.analysis.domain.guards import FALSE, Guard, Logic
 from streamlint.analysis.domain.hazards import Order
-from streamlint.analysis.domain.trace import ANY, HOST, PAST, Edge, EntryCall, Stream, StreamKind, Trace
+from streamlint.analysis.domain.trace import ANY, HOST, PAST, Edge, EntryCall, Stream, StreamKind, Trace, Wait
 from streamlint.analysis.domain.values import ITEM
 from streamlint.analysis.domain.verdicts import Reason
 
@@ -162,7 +162,7 @@ class Ordering:
         """What makes `target` wait for the launch, on `paths`, before work that it starts at `before`."""
         logic = self.logic
         known, waits = self._certain.reaching(launch, target, before, paths)
-        if waits and not logic.without(paths, known):
+        if waits and not self._presuming(logic.without(paths, known), paths):
             return Order(next((edge for edge in waits if edge.is_written), waits[0]))
         for unfinished in dict.fromkeys(self._trace.cut_short):
             paths_run = logic.without(paths, unfinished)
@@ -175,9 +175,20 @@ class Ordering:
             return Order(next(iter(others), None), Reason.TANGLED_PATHS)
         if not others or is_missing_in_a_real_case(logic, self._trace, paths, possible):
             return _UNORDERED
+        if all(edge.kind is Wait.BLOCKING for edge in others) and self._presuming(
+            logic.without(paths, possible), paths
+        ):
+            # Nobody relies on an operation that happens to block on some paths.
+            return _UNORDERED
         if waits:
             return Order(waits[0], Reason.CONDITIONAL_WAIT)
         return Order(others[0], others[0].doubt or Reason.CALL_OUT_OF_VIEW)
+
+    def _presuming(self, gap: Guard, paths: Guard) -> Guard:
+        for presumed in dict.fromkeys(self._trace.presumptions) if gap else ():
+            if self.logic.both(paths, presumed):
+                gap = self.logic.both(gap, presumed)
+        return gap
 
 
 def is_missing_in_a_real_case(logic: Logic, trace: Trace, paths: Guard, present: Guard) -> bool:

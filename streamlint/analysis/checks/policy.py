@@ -58,7 +58,9 @@ class Policy:
 
     def callers_may_tell(self, hazard: Race | Reuse) -> bool:
         """Whether running the function under its callers can change the verdict."""
-        if hazard.order.holds:
+        if hazard.order.holds or (
+            isinstance(hazard, Reuse) and hazard.misplaced and hazard.basis is Basis.LEFT_PENDING
+        ):
             return False
         is_handed_in = any(stream.is_argument for stream in _streams_of(hazard)) or hazard.launch.rests_on_flag
         return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
@@ -135,10 +137,10 @@ class Policy:
             return Reason.UNKNOWN_VALUE
         # Kernels that share an output write different parts of it.
         is_shared_output = (
-            first.via in _NOT_PLAIN and second.via in _NOT_PLAIN and first.writes and second.stream.is_side
+            first.via in _NOT_PLAIN and second.via in _NOT_PLAIN and first.writes and first.stream.is_side
         )
         if regions.overlap(first.region, second.region) is None or (
-            is_shared_output and (second.writes or first.via is Via.OPAQUE_CALL) and first.stream.is_side
+            is_shared_output and (second.writes or first.via is Via.OPAQUE_CALL)
         ):
             return Reason.UNKNOWN_ROWS
         return None
@@ -161,6 +163,10 @@ class Policy:
         if race.futility is not None or basis is Basis.IN_VIEW:
             return ""
         if basis is Basis.SEQUENCE:
+            is_refill = not first.writes and first.site.frame.function is second.site.frame.function
+            if second.stream is HOST and has_unseen_callers and not is_refill:
+                # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
+                return Reason.CALLERS_OUT_OF_VIEW
             return self._weigh_sequence(
                 first.stream, second.stream, first.entry_call, second.entry_call, has_unseen_callers
             )
@@ -180,6 +186,8 @@ class Policy:
 
     def _weigh_collective(self, race: Race) -> Reason | str:
         first, second = race.first, race.second
+        if first.rests_on_flag:
+            return Reason.CALLERS_OUT_OF_VIEW
         launcher, user = first.site.frame, second.site.frame
         is_next_step = (
             launcher is not user and launcher.function is user.function
@@ -221,7 +229,7 @@ class Policy:
             return ""
         if not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
-        if not elsewhere.exist:
+        if not elsewhere.exist and stream.kind is StreamKind.CREATED:
             return "nothing in the project ever makes {stream} wait"
         return (
             "this function waits for {stream}, but never makes it wait"
@@ -258,7 +266,7 @@ class Policy:
             return ""
         if not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
-        if not elsewhere.exist:
+        if not elsewhere.exist and stream.kind is StreamKind.CREATED:
             return "nothing in the project ever waits for {stream}"
         is_forked = race.basis is Basis.RESULT and self._activity.forks(stream, entry_call)
         return "this function makes {stream} wait, but never waits for it" if is_forked else Reason.WAITED_ELSEWHERE

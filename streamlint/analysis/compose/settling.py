@@ -16,7 +16,7 @@ from streamlint.analysis.domain.values import StreamContext, Symbol
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.analysis.state import lifetimes
 from streamlint.analysis.state.parts import Focus
-from streamlint.models import hints, python, tensors
+from streamlint.models import device_api, hints, python, tensors
 from streamlint.project.definitions import Definition
 from streamlint.source import ir
 
@@ -105,6 +105,7 @@ class Settlement:
                 is_all = False
         is_ordinary = survey.is_called_implicitly(root.definition) and root.definition.name not in python.CONSTRUCTORS
         has_callers = bool(roots) and (reached > 0 or not is_all) and not (is_ordinary and not reached)
+        has_callers |= not callers.is_complete and not is_ordinary
         return found, reached > 0 and is_all, has_callers
 
     def _reaches(self, outer: Run, inner: Run) -> bool:
@@ -122,7 +123,9 @@ class Settlement:
             _HOST_MEMORY.search(caller.module.source.text, node.start, node.end)
             or tensors.PINNED in self._seed.module.mask
         )
-        return not self._graph.is_seed(caller) and (_lends_state(run) or bool(brings_host_memory))
+        may_replay = bool(run.machine.streams.graphs) and device_api.REPLAY in caller.module.mask
+        is_copy_in_sight = run.machine.streams.has_unplaced_copy and bool(brings_host_memory)
+        return not self._graph.is_seed(caller) and (_lends_stream(run) or may_replay or is_copy_in_sight)
 
     def _beside_partners(self, run: Run, focus: Focus, fields: frozenset[str], has_callers: bool) -> list[HandOff]:
         """Pairs the root with each method that uses one of the fields that it hands between streams."""
@@ -228,16 +231,17 @@ def _is_worth_settling(hazard: Race | Reuse) -> bool:
 
 def _leaves_more_to_see(run: Run) -> bool:
     """Whether the function does something that is harmless alone, and that its callers may misuse."""
-    return _lends_state(run) or run.machine.streams.has_unplaced_copy or run.machine.streams.has_unseen_work
+    streams = run.machine.streams
+    return _lends_stream(run) or bool(streams.graphs) or streams.has_unplaced_copy or streams.has_unseen_work
 
 
-def _lends_state(run: Run) -> bool:
-    """Its caller goes on under another stream, or is left a graph."""
+def _lends_stream(run: Run) -> bool:
+    """Its caller goes on under another stream."""
     m = run.machine
     is_switched = any(
         block.is_for_good or (block.is_yielded_in and block.site.frame.caller is None) for block in m.trace.blocks
     )
-    return is_switched or isinstance(run.result, StreamContext) or bool(m.streams.graphs)
+    return is_switched or isinstance(run.result, StreamContext)
 
 
 def _calls_by_name(run: Run, name: str) -> bool:

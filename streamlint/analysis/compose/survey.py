@@ -18,6 +18,7 @@ from streamlint.analysis.interpret import classes
 from streamlint.analysis.state.parts import Focus
 from streamlint.analysis.state.program import Program
 from streamlint.models import hints, python
+from streamlint.project.callgraph import Use
 from streamlint.project.definitions import Definition
 from streamlint.source import ir
 
@@ -96,6 +97,10 @@ class Survey:
             )
         else:
             uses = self._graph.users_of_member(module, owner, definition.name, is_method=True)
+            # A base class calls an override without naming its class.
+            inherited = (each for each in self.methods(root) if each.owner is not root.cls[1])
+            uses.found.extend(Use(each, True) for each in inherited if f"self.{definition.name}(" in each.code)
+            uses = uses._replace(is_complete=uses.is_complete and not self._overrides_called_method(root))
         roots = []
         for use, is_on_self in uses.found:
             if use != definition:
@@ -190,6 +195,17 @@ class Survey:
                 home.module or self.program.module, home.name, on_self=home.module is None
             )
         return [use.definition for use in uses.found], uses.is_complete
+
+    def _overrides_called_method(self, root: Root) -> bool:
+        """Its callers know only the base class."""
+        run, name = self.run(root), root.definition.name
+        if run is None or root.cls is None:
+            return False
+        for base in classes.lineage(run.machine, classes.class_for(run.machine, *root.cls))[1:]:
+            if base.node is not root.definition.owner and classes.own_member(run.machine, base, name):
+                uses = self._graph.users_of_member(base.module, base.node, name, is_method=True)
+                return not uses.is_complete or any(not use.is_on_self for use in uses.found)
+        return False
 
 
 def is_called_implicitly(definition: Definition) -> bool:

@@ -308,5 +308,7 @@ class Trace:
     """The functions that were run."""
     cut_short: list[Guard] = field(default_factory=list)
     """The paths on which a loop needs more iterations than were run, and so lacks the waits of the last ones."""
+    presumptions: list[Guard] = field(default_factory=list)
+    """That the streams and events from out of view are not None. Where one is, there is nothing to wait for."""
     real_cases: list[Guard] = field(default_factory=list)
     """Conditions known to be true in some runs and false in others."""

@@ -47,8 +47,8 @@ def index_of(m: Machine, device: Value | None) -> int:
 
 
 def index_of_stream(m: Machine, stream: Symbol) -> int:
-    """For one that comes from out of view."""
-    return _other_unless_lasting(m, stream) if m.devices > 1 else m.device
+    """For one that comes from out of view. What a real caller passes on is of the process's own device."""
+    return m.device if m.devices == 1 else 0 if m.focus.chain else 1
 
 
 def _device(m: Machine, key: int, index: int | None, name: Value | None) -> Symbol:

@@ -47,6 +47,7 @@ def stream_in(m: Machine, stream_value: Symbol, *, is_guess: bool = False) -> St
             stream.is_guess, stream.home = True, _home_of(stream_value)
             stream.is_optional = stream_value.default is NONE and stream.is_argument
         stream_value.stream = m.streams.symbolic[path]
+        m.trace.presumptions.append(conditions.is_none(m, stream_value) ^ 1)
         stream_value.role = Role.STREAM
     stream = stream_value.stream
     stream.is_guess &= is_guess
@@ -174,6 +175,7 @@ def marks_of(m: Machine, event: Value, site: Site) -> Streams:
                     marks.append((guard, PAST))
             elif not option.exists:
                 # A result, or an item beside one that this call has recorded, may be an event recorded during it.
+                m.trace.presumptions.append(conditions.is_none(m, option) ^ 1)
                 is_older = option.origin.birth in (Birth.STANDING, Birth.GIVEN) and not _has_stored_beside(option)
                 marks.append((guard, PAST if is_older else ANY))
             elif option.origin.entry_call is not m.entry_call and not option.marks:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from streamlint.analysis.domain.values import Call, Reference, Value
+from streamlint.analysis.domain.values import NO, YES, Call, Reference, Value
 from streamlint.analysis.effects import (
     collectives,
     devices,
@@ -24,6 +24,8 @@ Handler = Callable[[Machine, str, Call], Value]
 
 HANDLERS: dict[Effect, Handler] = {
     Effect.DEVICE_MODULE: lambda m, name, call: Reference(device_api.DEVICE_MODULE),
+    Effect.ALWAYS: lambda m, name, call: YES,
+    Effect.NEVER: lambda m, name, call: NO,
     Effect.NEW_STREAM: stream_ops.call_new_stream,
     Effect.EXTERNAL_STREAM: stream_ops.call_external_stream,
     Effect.NEW_EVENT: stream_ops.call_new_event,

@@ -305,7 +305,8 @@ def call_create(m: Machine, name: str, call: Call) -> Value:
     if (output := call.kwargs.get("out", NONE)) is not NONE:
         return in_place(m, output, [], call.site)
     is_like = name in tensors.LIKE_CREATORS and bool(call.args)
-    place, index = Place.UNKNOWN if call.spread else Place.HOST, None
+    # What a constructor made long ago may have been moved since, or made under another default device.
+    place, index = Place.UNKNOWN if call.spread or m.muted else Place.HOST, None
     if is_like:
         mark_tensor(m, call.args[0])
         models = operands_in(m, call.args[:1])
@@ -321,7 +322,7 @@ def call_create(m: Machine, name: str, call: Call) -> Value:
     birth = Birth.EMPTY if name in tensors.UNINITIALISED else Birth.COMPUTED
     result = new_tensor(m, call.site, place, birth=birth, device=index if place is Place.DEVICE else None)
     storage = m.storage_of(result)
-    storage.pinned = pinned
+    storage.pinned, storage.may_be_host = pinned, place is Place.UNKNOWN and device is NONE and not is_like
     storage.holds_mask = getattr(call.kwargs.get(tensors.DTYPE), "dotted", "").endswith("bool")
     if "requires_grad" in call.kwargs:
         m.autograd.leaves[storage] = result
@@ -419,7 +420,8 @@ def _is_gathering(index: Value) -> bool:
 
 def is_index_tensor(index: Value) -> bool:
     is_table = isinstance(index, Symbol) and index.role is Role.UNKNOWN and hints.LIKE_A_TABLE.search(index.name)
-    return bool(is_table) or is_known_tensor(index)
+    # A parameter is the key of a dict, never an index.
+    return bool(is_table) or (is_known_tensor(index) and not hints.LIKE_A_WEIGHT.search(getattr(index, "name", "")))
 
 
 def read_index(m: Machine, tensor: Symbol, index: Value, site: Site) -> Value:

@@ -44,7 +44,9 @@ def weights_of(m: Machine, module: Symbol) -> Symbol:
     """One tensor stands for all the parameters of a module."""
     weights = m.part_of(module, _WEIGHTS)
     storage = m.storage_of(weights)
-    storage.is_tensor = storage.is_persistent = True
+    storage.is_tensor = True
+    # Weights that were brought in on another stream will be dropped again.
+    storage.is_persistent |= storage.origin.block is None
     m.autograd.leaves[storage] = weights
     return weights
 
@@ -114,7 +116,11 @@ def call_clip(m: Machine, name: str, call: Call) -> Value:
 def call_parameter(m: Machine, name: str, call: Call) -> Value:
     parameter = tensor_ops.each_tensor(m, call.argument(0, "data"))
     for _, symbol in tensor_ops.operands_in(m, [parameter]):
-        m.autograd.leaves[m.storage_of(symbol)] = symbol
+        storage = m.storage_of(symbol)
+        m.autograd.leaves[storage] = symbol
+        if storage.place is not Place.DEVICE and not storage.pinned:
+            # It moves with its module.
+            storage.place, storage.may_be_host = Place.UNKNOWN, False
     return parameter
 
 
@@ -131,7 +137,8 @@ def gradient_of(m: Machine, owner: Symbol, name: str, site: Site) -> Symbol:
         is_fresh = m.given.birth is Birth.GIVEN and (
             (follows_backward and is_parameter) or owner.origin.birth is Birth.GIVEN
         )
-        gradient.origin = replace(m.given, site=site) if is_fresh else m.standing
+        if not owner.origin.streams or owner.origin.birth is Birth.GIVEN:
+            gradient.origin = replace(m.given, site=site) if is_fresh else m.standing
         storage = m.storage_of(gradient)
         storage.is_tensor = storage.is_gradient = True
         storage.is_attribute = False

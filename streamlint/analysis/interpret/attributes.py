@@ -71,8 +71,11 @@ def _read_symbol(m: Machine, owner: Symbol, name: str, site: Site) -> Value:
     if isinstance(declared, Partial) and isinstance(getter := declared.callee, Function):
         decorators = calls.decorator_names(m, getter)
         if decorators & python.PROPERTY_DECORATORS:
-            is_followed = following.should_run(m, getter, Call(site, []))
-            value = calls.invoke(m, declared, Call(site, [])) if is_followed else m.part_of(owner, name)
+            if not following.should_run(m, getter, Call(site, [])):
+                return m.narrow(owner.cells.get(("last given", name)) or m.part_of(owner, name))
+            value = calls.invoke(m, declared, Call(site, []))
+            if any(symbol.stream for symbol in contents.symbols_in(m, [value])):
+                owner.cells["last given", name] = value
             if "cached_property" in decorators:
                 owner.cells[name] = value
             return value

@@ -60,13 +60,12 @@ def call_setattr(m: Machine, given: Call) -> Value:
 
 def call_hasattr(m: Machine, given: Call) -> Value:
     owner, name = given.args[0], given.args[-1]
-    if (
-        isinstance(owner, Symbol)
-        and isinstance(name, Const)
-        and not isinstance(owner.cells.get(name.value, Choice([])), Choice)
-    ):
-        return Const(True)
-    return conditions.as_value(m.logic.atom(("hasattr", m.key_of(owner), m.key_of(name))))
+    present = m.logic.atom(("hasattr", m.key_of(owner), m.key_of(name)))
+    if isinstance(owner, Symbol) and isinstance(name, Const) and (stored := owner.cells.get(name.value)):
+        older = owner.cells.get(("initially", name.value))
+        options = stored.options if isinstance(stored, Choice) else [(TRUE, stored)]
+        present = m.logic.any_of([present, *(guard for guard, value in options if value is not older)])
+    return conditions.as_value(present)
 
 
 def call_isinstance(m: Machine, given: Call) -> Value:

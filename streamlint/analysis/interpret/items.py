@@ -24,6 +24,7 @@ from streamlint.analysis.domain.values import (
     Sequence,
     SliceValue,
     Symbol,
+    Trait,
     Truth,
     Value,
 )
@@ -160,8 +161,9 @@ def _read_sequence(m: Machine, sequence: Sequence, index: Value) -> Value:
         bounds: list[Any] = [
             part.value if isinstance(part, Const) else ... for part in (index.lower, index.upper, index.step)
         ]
-        if all(bound is None or isinstance(bound, int) for bound in bounds) and bounds[2] != 0 and sequence.counted:
-            return Sequence(sequence.kind, sequence.entries[slice(*bounds)], sequence.rest, m.live)
+        is_known = all(bound is None or isinstance(bound, int) for bound in bounds) and bounds[2] != 0
+        if is_known and (sequence.counted or all((bound or 0) >= 0 for bound in bounds)):
+            return Sequence(sequence.kind, sequence.entries[slice(*bounds)], sequence.rest, m.live, sequence.counted)
         return Sequence(sequence.kind, sequence.entries, sequence.rest, m.live, counted=False)
     if not sequence.counted and not isinstance(index, (Const, Choice)) and sequence.entries:
         # In a list of unknown length, one unknown index per call gets an element in view. Whether another meets it
@@ -267,6 +269,9 @@ def mapping_view(m: Machine, mapping: Mapping, kind: str) -> Sequence:
     is_made_up = not rows
     if mapping.rest is not None and is_made_up:
         keys = [m.scalar(mapping.rest.key, "key", position) for position in range(2)]
+        for position, key in enumerate(keys):
+            # Tables are often keyed by parameter.
+            key.trait, key.path = Trait.NAMED_LIKE_NUMBER, (*mapping.rest.path, (ITEM, ("key", position)))
         rows = [(TRUE, key, element_of(m, mapping.rest, key)) for key in keys]
     entries = [
         (

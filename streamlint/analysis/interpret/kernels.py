@@ -20,6 +20,7 @@ from streamlint.source.walking import last_name, walk
 GRID = "[grid]"
 """The keyword under which `kernel[grid](...)` passes its grid."""
 _MAX_KERNEL_DEPTH = 2
+_PLACEHOLDER_USES = 3
 
 
 def without_grid(call: Call) -> Call:
@@ -45,7 +46,9 @@ def launch(m: Machine, kernel: Function, decorators: frozenset[str], call: Call)
     arguments = calls.bind(m, kernel, without_grid(call))
     stored = _stored_parameters(m, kernel)
     for name, value in arguments.items():
-        if name in stored:
+        # A tensor that is passed several times fills in for outputs that this launch does not have.
+        writes = name in stored and sum(other is value for other in arguments.values()) < _PLACEHOLDER_USES
+        if writes:
             tensor_ops.mark_tensor(m, value)
         operands = [
             operand
@@ -53,7 +56,7 @@ def launch(m: Machine, kernel: Function, decorators: frozenset[str], call: Call)
             if not tensor_ops.is_on_host(m.storage_of(operand[1]))
         ]
         for guard, symbol in operands:
-            accesses.on_current(m, guard, symbol, call.site, writes=name in stored, via=Via.KERNEL)
+            accesses.on_current(m, guard, symbol, call.site, writes=writes, via=Via.KERNEL)
     accesses.note_launch(m)
     return NONE
 

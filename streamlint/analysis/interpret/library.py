@@ -170,6 +170,8 @@ def _tensor_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value
 
 
 def _other_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
+    if receiver.role is Role.WORK and name == training.FUTURE_OF_WORK:
+        return receiver
     if receiver.role is Role.WORK:
         # Whoever holds the future may wait on it.
         for guard, mark in stream_ops.marks_of(m, receiver, call.site):

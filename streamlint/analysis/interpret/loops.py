@@ -65,10 +65,11 @@ def elements(m: Machine, iterable: Value, wanted: int, site: Site) -> Elements:
         return Elements(entries, all(part.is_complete for _, part in parts))
     if isinstance(iterable, Sequence):
         entries = [entry for entry in iterable.entries if logic.both(entry[0], m.live)]
-        unplaced = iterable.unplaced.cells.values() if iterable.unplaced else ()
+        unplaced = [part for holder in (iterable.unplaced, iterable.rest) if holder for part in holder.cells.values()]
         entries += ((TRUE, part) for part in unplaced if isinstance(part, Symbol) and part.stream)
         if iterable.rest is not None and len(entries) < wanted:
-            entries += _unknown_elements(m, iterable.rest, 1 if entries else wanted)
+            more = _unknown_elements(m, iterable.rest, 1 if entries else wanted)
+            entries += (entry for entry in more if entry not in entries)
         return Elements(entries, iterable.rest is None and iterable.counted)
     if isinstance(iterable, Mapping):
         return elements(m, items.mapping_view(m, iterable, "keys"), wanted, site)

@@ -120,8 +120,9 @@ def _run(
         ):
             storage.may_be_host = True
         if storage.place is Place.HOST:
-            if symbol.trait is Trait.HOST_ARRAY:
-                accesses.on_stream(m, HOST, guard, symbol, site, via=Via.OPAQUE_CALL)
+            is_read = symbol.trait is Trait.HOST_ARRAY and (skipped or not m.program.graph.named(name))
+            if is_read and (read := accesses.on_stream(m, HOST, guard, symbol, site, via=Via.OPAQUE_CALL)):
+                read.skip = skipped
         elif launches or handles:
             is_blank = (
                 storage.origin.birth is Birth.EMPTY
