@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-OPT_IN_CODES = frozenset({"STL904"})
+OPT_IN_CODES = frozenset({"STL701", "STL904", "STL906"})
 """Rules that are off until they are asked for."""
 
 _RULES_FOLDER = os.path.join(os.path.dirname(__file__), "rules")

@@ -69,7 +69,7 @@ def _apply_rules(findings: Findings) -> list[Diagnostic]:
 
     from streamlint import rules
 
-    if not (findings.hazards or findings.hand_offs or findings.abandoned):
+    if not (findings.hazards or findings.hand_offs or findings.needless or findings.abandoned):
         return []
     names = (rule.name for rule in iter_modules(rules.__path__) if not rule.name.startswith(rules.NATIVE_PREFIX))
     checks = (getattr(import_module(f"{rules.__name__}.{name}"), "check", None) for name in names)

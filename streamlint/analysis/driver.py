@@ -7,12 +7,23 @@ from dataclasses import dataclass, field
 
 from streamlint.analysis.checks.activity import is_tensor
 from streamlint.analysis.compose import recorders, restoration
+from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.settling import Settlement
 from streamlint.analysis.compose.survey import Survey
 from streamlint.analysis.domain.guards import TooComplexError
-from streamlint.analysis.domain.hazards import Basis, Fault, HandOff, Hazard, Race, Reuse, StateHazard, in_block
+from streamlint.analysis.domain.hazards import (
+    Basis,
+    Fault,
+    HandOff,
+    Hazard,
+    Needless,
+    Race,
+    Reuse,
+    StateHazard,
+    in_block,
+)
 from streamlint.analysis.domain.trace import Access, StreamBlock
-from streamlint.analysis.domain.verdicts import Verdict
+from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.analysis.state.program import Program
 from streamlint.options import AnalysisOptions
 from streamlint.project.definitions import Definition
@@ -39,6 +50,7 @@ class Findings:
     hazards: list[Hazard] = field(default_factory=list)
     """The faults."""
     hand_offs: list[HandOff] = field(default_factory=list)
+    needless: list[Needless] = field(default_factory=list)
     abandoned: list[Definition] = field(default_factory=list)
     """Seeds whose conditions were too many to follow."""
 
@@ -66,6 +78,10 @@ def analyse(
         except TooComplexError:
             is_run = False
         own.abandoned += [] if is_run else [seed]
+        if run := surroundings.run(Root.of(seed)) if is_run else None:
+            own.needless += (
+                each for each in run.needless if seed.contains(each.guard.site.module, each.guard.site.node)
+            )
         hand_offs += settlement.hand_offs
         state_hazards += [
             *restoration.find(surroundings, seed),
@@ -91,11 +107,13 @@ def _one_per_cause(hand_offs: list[HandOff]) -> list[HandOff]:
         hazard = each.hazard
         is_unexplained = getattr(hazard, "futility", None) is None and getattr(hazard, "misplaced", None) is None
         return (
+            # The iterations that were followed speak for those that were not.
+            each.reason is Reason.LONG_LOOP,
             _WORST_FIRST.index(each.verdict),
+            each.verdict is Verdict.ORDERED and not hazard.order.holds,
             is_unexplained,
             not is_tensor(hazard.launch.storage),
             _STRONGEST_FIRST.index(hazard.basis),
-            not hazard.order.holds,
             isinstance(hazard, Race) and not hazard.first.writes,
         )
 

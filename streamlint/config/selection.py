@@ -10,7 +10,7 @@ UNUSED_SUPPRESSION = "STL904"
 INTERNAL_ERROR = "STL905"
 UNVERIFIED = "STL906"
 # Only their full code, or ALL, turns these on.
-OFF_BY_DEFAULT = (UNUSED_SUPPRESSION, UNVERIFIED)
+OFF_BY_DEFAULT = ("STL701", UNUSED_SUPPRESSION, UNVERIFIED)
 # These say that a file was not fully checked, so choosing other rules does not hide them.
 INCOMPLETE_CHECK = ("STL901", "STL902", "STL903")
 

@@ -24,8 +24,10 @@ SET_UP_AND_TEAR_DOWN = (
     ("setup_module", "teardown_module"),
     ("setup_function", "teardown_function"),
 )
+TIMING = words("time perf_counter monotonic elapsed_time enable_timing timeit perf_counter_ns time_ns default_timer")
 TEST_PREFIX = "test"
 SCRIPT_ENTRY = "main"
+USER_DICT = "collections.UserDict"
 THREAD_CLASS = "threading.Thread"
 
 # Calls into these touch no tensor and no stream.

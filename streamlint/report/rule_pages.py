@@ -15,6 +15,7 @@ _FAMILIES = {
     "STL4": "A call ignores the current stream",
     "STL5": "C++ and CUDA extensions",
     "STL6": "CUDA graphs",
+    "STL7": "Lost overlap",
     "STL9": "The tool itself",
 }
 _NOTICE = "<!-- Generated from streamlint/rules/ by `python -m streamlint.report.rule_pages docs/rules`. -->\n"

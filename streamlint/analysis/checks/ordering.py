@@ -10,10 +10,10 @@ from typing import NamedTuple
 from streamlint.analysis.domain.guards import FALSE, Guard, Logic
 from streamlint.analysis.domain.hazards import Order
 from streamlint.analysis.domain.trace import ANY, HOST, PAST, Edge, EntryCall, Stream, StreamKind, Trace, Wait
-from streamlint.analysis.domain.values import ITEM
+from streamlint.analysis.domain.values import ANY_ITEM
 from streamlint.analysis.domain.verdicts import Reason
+from streamlint.source import ir
 
-_ANY_ITEM = (ITEM, "*")
 _UNORDERED = Order()
 
 
@@ -27,12 +27,16 @@ class Identity:
         self._aliases: dict[Stream, tuple[Stream, ...]] = {}
         self.ordered_with_caller: set[Stream] = set()
         """The author orders these against the caller's stream or the host, and so takes them to be others."""
+        self.waits_for_side_events: set[ir.Node] = set()
+        """In a later call these wait for a side stream's event. The events of unseen calls are of the same kind."""
         recorded: dict[Stream, list[Stream]] = defaultdict(list)
         for edge in trace.events:
             if isinstance(edge, Edge) and edge.is_written:
                 if edge.target.kind is StreamKind.MARK:
                     recorded[edge.target].append(edge.source)
                     continue
+                if edge.source in recorded and all(source.is_side for source in recorded[edge.source]):
+                    self.waits_for_side_events.add(edge.site.node)
                 for source in recorded.get(edge.source) or [edge.source]:
                     if source.is_side != edge.target.is_side:
                         self.ordered_with_caller.add(source if source.is_side else edge.target)
@@ -64,17 +68,17 @@ def _may_alias(a: Stream, b: Stream) -> bool:
         return a.is_guess or b.is_guess
     if a.kind is not StreamKind.SYMBOLIC:
         return (
-            _ANY_ITEM in b.path
+            ANY_ITEM in b.path
             or b.is_guess
             or (a.home is not None and b.home is not None and a.home.name == b.home.name)
         )
     if b.kind is StreamKind.CREATED:
-        return not a.entered or _ANY_ITEM in a.path or a.is_guess
+        return not a.entered or ANY_ITEM in a.path or a.is_guess
     if a.is_guess or b.is_guess:
         return True
     # Two attributes of one object, or two parameters of one function, are two streams.
     differences = [at for at, (x, y) in enumerate(zip(a.path, b.path, strict=False)) if x != y]
-    return not differences or differences[0] == 0 or _ANY_ITEM in (a.path[differences[0]], b.path[differences[0]])
+    return not differences or differences[0] == 0 or ANY_ITEM in (a.path[differences[0]], b.path[differences[0]])
 
 
 class _Spread:
@@ -132,6 +136,8 @@ class _Waits:
             edge = edges[spread.position]
             spread.position += 1
             source = edge.source
+            if source is PAST and launch.entry_call is None and edge.site.node in self._identity.waits_for_side_events:
+                continue
             if source is ANY or (source is PAST and edge.entry_call is not launch.entry_call):
                 carried = paths
             elif source.kind is StreamKind.ANY:
@@ -164,21 +170,20 @@ class Ordering:
         known, waits = self._certain.reaching(launch, target, before, paths)
         if waits and not self._presuming(logic.without(paths, known), paths):
             return Order(next((edge for edge in waits if edge.is_written), waits[0]))
-        for unfinished in dict.fromkeys(self._trace.cut_short):
+        for unfinished in (guard for index, guard in self._trace.cut_short if launch.until < index < before):
             paths_run = logic.without(paths, unfinished)
             if waits and not logic.without(paths_run, known):
                 return Order(waits[0])
             if not paths_run:
-                return Order(None, Reason.BUDGET)
+                return Order(None, Reason.LONG_LOOP)
         possible, others = self._possible.reaching(launch, target, before, paths)
         if logic.is_vague(paths) or logic.is_vague(possible):
             return Order(next(iter(others), None), Reason.TANGLED_PATHS)
         if not others or is_missing_in_a_real_case(logic, self._trace, paths, possible):
             return _UNORDERED
-        if all(edge.kind is Wait.BLOCKING for edge in others) and self._presuming(
+        if all(_is_incidental(edge, launch) for edge in others) and self._presuming(
             logic.without(paths, possible), paths
         ):
-            # Nobody relies on an operation that happens to block on some paths.
             return _UNORDERED
         if waits:
             return Order(waits[0], Reason.CONDITIONAL_WAIT)
@@ -195,3 +200,8 @@ def is_missing_in_a_real_case(logic: Logic, trace: Trace, paths: Guard, present:
     """Conditions that look unrelated often are not, so the gap has to be a case that is known to occur."""
     sides = (side for atom in dict.fromkeys(trace.real_cases) for side in (atom, atom ^ 1))
     return any(logic.both(paths, side) and not logic.both(logic.both(present, paths), side) for side in sides)
+
+
+def _is_incidental(edge: Edge, launch: Launch) -> bool:
+    """Nobody relies on an operation that blocks on some paths, or on an old event, for what the caller just made."""
+    return edge.kind is Wait.BLOCKING or (edge.source is PAST and edge.target is HOST and launch.entry_call is None)

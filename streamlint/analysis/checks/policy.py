@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 from streamlint.analysis.checks.activity import Activity, is_computed, is_tensor
 from streamlint.analysis.checks.ordering import Ordering
 from streamlint.analysis.domain import regions
-from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse, with_statement
+from streamlint.analysis.domain.hazards import Basis, Futility, HandOff, Race, Reuse, with_statement
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
 from streamlint.analysis.domain.trace import HOST, Access, Birth, EntryCall, Place, Skip, Stream, StreamKind, Via
 from streamlint.analysis.domain.verdicts import Reason, Verdict
@@ -87,7 +87,8 @@ class Policy:
         a, b = _streams_of(hazard)
         if a.is_side and b.is_side and self._identity.may_be_same(a, b):
             return Reason.UNKNOWN_STREAM
-        if not all(
+        is_meant = isinstance(hazard, Race) and hazard.futility is Futility.NOT_YET_RECORDED
+        if not is_meant and not all(
             self._is_its_own(stream, hazard.launch.entry_call)
             for stream in (a, b)
             if stream.kind is StreamKind.SYMBOLIC
@@ -171,6 +172,9 @@ class Policy:
                 first.stream, second.stream, first.entry_call, second.entry_call, has_unseen_callers
             )
         if basis is Basis.LOOKUP and first.stream.is_side:
+            if any(each.stream is second.stream for each in self._activity.protections.get(first.storage, ())):
+                # Its `record_stream` says that it was made on another stream.
+                return ""
             is_forked = self._activity.forks(first.stream, first.entry_call) and first.storage.is_tensor
             return (
                 ""
@@ -323,6 +327,8 @@ class Policy:
             ):
                 return Reason.HOLDER_OUT_OF_VIEW
             return ""
+        if storage.handover and reuse.next_allocation and reuse.next_allocation.entry_call is entry_call:
+            return ""
         if reuse.owner in entry_call.promised:
             return Reason.WAITED_ELSEWHERE
         later = reuse.next_allocation.entry_call if reuse.next_allocation else release.entry_call
@@ -369,7 +375,7 @@ class Policy:
                     return Reason.CALL_OUT_OF_VIEW
                 if (
                     is_current
-                    and summary.blocks_host is not Certainty.NEVER
+                    and summary.blocks_host is Certainty.ALWAYS
                     and skip is not maker
                     and skip is not ends[-1].skip
                 ):

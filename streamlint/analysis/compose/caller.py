@@ -206,6 +206,9 @@ class Caller:
         for callback in deferred.callbacks[::-1]:
             function = function_in(callback.callee)
             is_due = not callback.has_run or (again and callback.is_driven and callback.context is None)
+            is_due &= (
+                callback.has_run or function is None or function.owner is None or function.node not in m.trace.reached
+            )
             if function is None or not is_due or function.node in seen or len(seen) >= _MAX_CALLBACKS:
                 continue
             seen.add(function.node)

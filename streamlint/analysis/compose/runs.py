@@ -7,6 +7,7 @@ from functools import cached_property
 
 from streamlint.analysis.checks import contradictions
 from streamlint.analysis.checks.activity import Activity
+from streamlint.analysis.checks.needless import NeedlessFinder
 from streamlint.analysis.checks.ordering import Ordering
 from streamlint.analysis.checks.policy import Policy, Surroundings
 from streamlint.analysis.checks.races import RaceFinder
@@ -14,7 +15,7 @@ from streamlint.analysis.checks.reuse import ReuseFinder
 from streamlint.analysis.compose.caller import Caller
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.domain.guards import TooComplexError
-from streamlint.analysis.domain.hazards import Basis, Entry, Futility, Order, Race, Reuse, StateHazard
+from streamlint.analysis.domain.hazards import Basis, Entry, Futility, Needless, Order, Race, Reuse, StateHazard
 from streamlint.analysis.domain.trace import Place, StreamKind, Via
 from streamlint.analysis.domain.values import ITEM, Role, Symbol, Value
 from streamlint.analysis.effects import switches, training_ops
@@ -89,6 +90,10 @@ class Run:
         )
         kinds = tuple((key, kind) for key, symbol in m.heap.parameters.items() if (kind := _kind_of(symbol)))
         return Entry(name, m.trace, m.heap.module_frames, methods, kinds)
+
+    @property
+    def needless(self) -> list[Needless]:
+        return NeedlessFinder(self.activity, self.machine.logic).find()
 
 
 def execute(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from streamlint.analysis.checks.activity import is_tensor
 from streamlint.analysis.compose import survey
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.runs import Run
 from streamlint.analysis.compose.survey import Survey
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse, StateHazard
-from streamlint.analysis.domain.trace import Skip, Storage
+from streamlint.analysis.domain.trace import Place, Skip, Storage
 from streamlint.analysis.domain.values import StreamContext, Symbol
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.analysis.state import lifetimes
@@ -29,6 +30,8 @@ _HOST_MEMORY = re.compile(r"""pin_memory|["']cpu["']""")
 # The steps that a seed's callers and partners may take: more where a fault is in sight, and has to be checked.
 STEPS_TO_EXPLORE = 600
 STEPS_TO_VERIFY = 2500
+_MAX_CURIOUS_CALLERS = 3
+_LIMITS = (Reason.TANGLED_PATHS, Reason.BUDGET, Reason.LONG_LOOP)
 
 
 class Settlement:
@@ -70,7 +73,10 @@ class Settlement:
         above, is_decided, has_callers = self._under_callers(run, focus, bool(waiting))
         if is_decided:
             open_above = {each.hazard.cause for each in above if each.verdict is not Verdict.ORDERED}
+            shown = {each.hazard.cause for each in above if each.reason not in (None, *_LIMITS)}
             own = [HandOff(hazard, Verdict.ORDERED) for hazard in waiting if hazard.cause not in open_above]
+            # A caller that is too much for the analysis is no better than one out of view.
+            own += (run.policy.judge(h, has_unseen_callers=True) for h in waiting if h.cause in open_above - shown)
         else:
             own = [run.policy.judge(hazard, has_unseen_callers=has_callers) for hazard in waiting]
         found = settled + above + own
@@ -86,7 +92,7 @@ class Settlement:
         callers = self._survey.callers(root)
         roots = [each for each in callers.roots if each.definition not in chain]
         if not is_waiting:
-            roots = [each for each in roots if self._may_show_more(run, each.definition)]
+            roots = [each for each in roots if self._may_show_more(run, each.definition)][:_MAX_CURIOUS_CALLERS]
         found: list[HandOff] = []
         reached, is_all = 0, len(roots) <= MAX_CALLERS and (len(chain) <= MAX_LEVELS or not roots)
         for caller in roots[:MAX_CALLERS] if len(chain) <= MAX_LEVELS else ():
@@ -117,11 +123,10 @@ class Settlement:
     def _may_show_more(self, run: Run, caller: Definition) -> bool:
         """With no hand-off open, a copy's caller matters only if host memory is in sight. A seed looks for itself."""
         if run.machine.streams.has_unseen_work:
-            return True
+            return caller.module is self._seed.module or run.root.definition.name in python.CONSTRUCTORS
         node = caller.node or ir.Node(0, len(caller.module.mask))
-        brings_host_memory = (
-            _HOST_MEMORY.search(caller.module.source.text, node.start, node.end)
-            or tensors.PINNED in self._seed.module.mask
+        brings_host_memory = _HOST_MEMORY.search(caller.module.source.text, node.start, node.end) or (
+            caller.module is self._seed.module and tensors.PINNED in caller.module.mask
         )
         may_replay = bool(run.machine.streams.graphs) and device_api.REPLAY in caller.module.mask
         is_copy_in_sight = run.machine.streams.has_unplaced_copy and bool(brings_host_memory)
@@ -224,9 +229,12 @@ class Settlement:
 
 
 def _is_worth_settling(hazard: Race | Reuse) -> bool:
-    return hazard.order.doubt is None or (
-        hazard.order.doubt is Reason.CONDITIONAL_WAIT and hazard.basis in (Basis.ARGUMENT, Basis.LASTING)
-    )
+    """Whether callers are likely to know more. They say little about weights, or values of unknown kind in fields."""
+    launch, doubt = hazard.launch, hazard.order.doubt
+    is_known = is_tensor(launch.storage) or launch.storage.place is Place.HOST
+    if hazard.basis in _NEEDS_PARTNER and not is_known:
+        return False
+    return doubt is None or (doubt is Reason.CONDITIONAL_WAIT and hazard.basis in (Basis.ARGUMENT, Basis.LASTING))
 
 
 def _leaves_more_to_see(run: Run) -> bool:

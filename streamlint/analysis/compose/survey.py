@@ -124,9 +124,12 @@ class Survey:
     def waits(self, source: Stream, target: Stream, entry_calls: Collection[EntryCall]) -> Waits:
         callees = [entry_call.definition for entry_call in entry_calls if entry_call.definition is not None]
         near = [self._neighbouring_waiters(callee) for callee in callees]
-        far = [self._waiters_naming(stream.home) for stream in (source, target) if stream.home is not None]
+        homes = [stream.home for stream in (source, target) if stream.home is not None]
+        far = [self._waiters_naming(home) for home in homes]
         candidates = dict.fromkeys(each for found, _ in (*far, *near) for each in found if each not in callees)
         exist = stand_alone = False
+        if any(_gives_to_thread(user, home) for home, (users, _) in zip(homes, far, strict=True) for user in users):
+            return Waits(exist=True, stand_alone=True, is_complete=True)
         for definition in list(candidates)[:_MAX_WAITERS_READ]:
             if (
                 hints.LIKE_SHUTDOWN.search(definition.name)
@@ -214,3 +217,8 @@ def is_called_implicitly(definition: Definition) -> bool:
     return definition.owner is not None and (
         name in python.PROTOCOL_METHODS or (name.startswith("__") and name.endswith("__"))
     )
+
+
+def _gives_to_thread(user: Definition, home: Home) -> bool:
+    """A thread that is given the stream may wait on it at any time, and signal through the host."""
+    return re.search(rf"\bargs=\([^)]*\b{home.name}\b", user.code) is not None

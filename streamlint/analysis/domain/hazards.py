@@ -252,6 +252,13 @@ class Reuse:
         return "lifetime"
 
 
+class Needless(NamedTuple):
+    """A wait or `record_stream`, and the wait that gives the same order on every path."""
+
+    guard: Edge | Protect
+    other: Edge
+
+
 Hazard = StateHazard | Race | Reuse
 
 

@@ -12,7 +12,7 @@ from streamlint.analysis.domain.regions import Region
 from streamlint.analysis.domain.verdicts import Reason
 
 if TYPE_CHECKING:
-    from streamlint.analysis.domain.frames import Site, Spelling
+    from streamlint.analysis.domain.frames import LoopExits, Site, Spelling
     from streamlint.project.definitions import Definition
     from streamlint.project.modules import Module
     from streamlint.source import ir
@@ -234,6 +234,8 @@ class Edge(Event):
     kind: Wait = Wait.WRITTEN
     doubt: Reason | None = None
     """Set if the wait is only possible."""
+    iteration: LoopExits | None = None
+    """The pass through the innermost loop around it."""
 
     @property
     def is_written(self) -> bool:
@@ -253,6 +255,7 @@ class EmptyWait(Event):
 class Protect(Event):
     storage: Storage
     stream: Stream
+    iteration: LoopExits | None = None
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -299,6 +302,9 @@ class Trace:
     events: list[Event] = field(default_factory=list)
     entry_calls: list[EntryCall] = field(default_factory=list)
     allocations: list[Storage] = field(default_factory=list)
+    launches: list[tuple[int, Stream]] = field(default_factory=list)
+    """When work may have been launched that touches nothing in view. A call out of view may use any stream."""
+    devices_named: set[Hashable] = field(default_factory=set)
     captures: list[Capture] = field(default_factory=list)
     streams: list[Stream] = field(default_factory=list)
     entries: dict[int, Stream] = field(default_factory=dict)
@@ -306,8 +312,8 @@ class Trace:
     blocks: list[StreamBlock] = field(default_factory=list)
     reached: set[ir.Node] = field(default_factory=set)
     """The functions that were run."""
-    cut_short: list[Guard] = field(default_factory=list)
-    """The paths on which a loop needs more iterations than were run, and so lacks the waits of the last ones."""
+    cut_short: list[tuple[int, Guard]] = field(default_factory=list)
+    """When, and on which paths, a loop needs more iterations than were run, and so lacks the waits of the last ones."""
     presumptions: list[Guard] = field(default_factory=list)
     """That the streams and events from out of view are not None. Where one is, there is nothing to wait for."""
     real_cases: list[Guard] = field(default_factory=list)

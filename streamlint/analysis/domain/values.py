@@ -28,6 +28,7 @@ FIELDS_CELL = ("fields",)
 """Holds the names of a record's fields, in order."""
 ITEM = "[]"
 """Marks the steps of a path that are subscripts."""
+ANY_ITEM = (ITEM, "*")
 
 
 @dataclass(slots=True, eq=False, repr=False)

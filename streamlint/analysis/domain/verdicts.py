@@ -26,6 +26,7 @@ class Reason(Enum):
     CONDITIONAL_WAIT = ("the wait is made on some paths only", "check that the other paths need none")
     TANGLED_PATHS = ("the conditions on the two ends are too tangled to compare", "split the function")
     BUDGET = ("the analysis ran out of steps before it had followed every call", "split the function")
+    LONG_LOOP = ("it spans more iterations of a loop than were followed", "check the last iterations")
     CALLERS_OUT_OF_VIEW = ("it depends on callers that could not be followed", "wait where the stream is used")
     WAITED_ELSEWHERE = (
         "the wait is left to another function, and no caller in view shows that it is called in time",

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
 from streamlint.analysis.domain.trace import HOST, Place, Stream, StreamKind, Via, Wait
-from streamlint.analysis.domain.values import NONE, Call, Reference, Role, Scope, Sequence, Symbol, Trait, Value
+from streamlint.analysis.domain.values import NONE, Call, Const, Reference, Role, Scope, Sequence, Symbol, Trait, Value
 from streamlint.analysis.effects import stream_ops, tensor_ops
 from streamlint.analysis.state import accesses, conditions, contents
 from streamlint.analysis.state.machine import Machine
@@ -19,7 +19,8 @@ def call_collective(m: Machine, name: str, call: Call) -> Value:
     flag = call.argument(row.async_position, training.ASYNC_KEYWORD) or NONE
     is_async = TRUE if name in training.ALWAYS_ASYNC else conditions.truth(m, flag)
     written, read = (call.argument(*where) or NONE if where else NONE for where in (row.writes, row.reads))
-    return _launch(m, [written], [read], is_async, call)
+    rests_on_flag = name not in training.ALWAYS_ASYNC and not isinstance(flag, Const)
+    return _launch(m, [written], [read], is_async, call, rests_on_flag)
 
 
 def _stream_of_group(m: Machine, call: Call) -> Stream:
@@ -28,7 +29,9 @@ def _stream_of_group(m: Machine, call: Call) -> Stream:
     return m.streams.groups.setdefault(next(made, None), Stream(StreamKind.COLLECTIVE))
 
 
-def _launch(m: Machine, written: list[Value], read: list[Value], is_async: Guard, call: Call) -> Value:
+def _launch(
+    m: Machine, written: list[Value], read: list[Value], is_async: Guard, call: Call, rests_on_flag: bool = False
+) -> Value:
     logic, site, backend = m.logic, call.site, _stream_of_group(m, call)
     if m.streams.coalescing is not None:
         is_async, used = m.streams.coalescing
@@ -55,7 +58,7 @@ def _launch(m: Machine, written: list[Value], read: list[Value], is_async: Guard
         m.storage_of(symbol).is_in_collective = True
         paths = logic.both(guard, is_async)
         if access := accesses.on_stream(m, backend, paths, symbol, site, writes=writes, via=Via.COLLECTIVE):
-            access.rests_on_flag = bool(logic.without(m.live, is_async))
+            access.rests_on_flag = rests_on_flag
     if m.streams.coalescing is not None:
         return NONE
     work = m.unknown(Role.WORK, exists=True)

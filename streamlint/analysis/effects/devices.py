@@ -88,6 +88,7 @@ def call_select(m: Machine, name: str, call: Call) -> Value:
 
 def call_context(m: Machine, name: str, call: Call) -> Value:
     def enter(site: Site) -> tuple[Value, Callable[[], object]]:
+        m.trace.devices_named.add(site.position)
         previous = m.streams.current[DEVICE_CELL]
         call_select(m, name, call)
         return NONE, lambda: m.streams.current.update({DEVICE_CELL: previous})

@@ -19,14 +19,13 @@ from streamlint.analysis.domain.trace import (
     StreamKind,
     Streams,
 )
-from streamlint.analysis.domain.values import ITEM, NONE, Call, Role, Symbol, Trait, Value
+from streamlint.analysis.domain.values import ANY_ITEM, ITEM, NONE, Call, Role, Symbol, Trait, Value
 from streamlint.analysis.domain.verdicts import Reason
 from streamlint.analysis.effects import devices, graphs
 from streamlint.analysis.state import conditions, contents, lifetimes
 from streamlint.analysis.state.machine import Machine
 from streamlint.models import hints
 
-ANY_ITEM = ("[]", "*")
 _MARK_CELL = ("mark",)
 
 
@@ -116,6 +115,7 @@ def call_external_stream(m: Machine, name: str, call: Call) -> Value:
 
 
 def call_current_stream(m: Machine, name: str, call: Call) -> Value:
+    _note_device(m, call)
     return m.narrow(m.stream_on(devices.index_of(m, call.argument(0, "device"))))
 
 
@@ -205,8 +205,9 @@ def call_wait(m: Machine, name: str, call: Call) -> Value:
     is_work = isinstance(waited, Symbol) and waited.role is Role.WORK
     _wait_for_event(m, waited, streams_in(m, None if is_work else call.argument(1, "stream")), call.site)
     if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN:
-        # A future's result.
-        return m.part_of(waited, "result")
+        # A future may make its result only now.
+        origin = m.origin(Birth.RETURNED, call.site)
+        return Symbol(m.intern((waited.key, "result")), origin, path=(*waited.path, ("()", ())), born=m.live)
     return NONE
 
 
@@ -226,6 +227,7 @@ def call_synchronize(m: Machine, name: str, call: Call) -> Value:
 
 
 def call_synchronize_device(m: Machine, name: str, call: Call) -> Value:
+    _note_device(m, call)
     device = call.argument(0, "device")
     index = m.device if device in (None, NONE) else devices.named_index(m, device)
     is_one_of_several = index is not None and len(m.streams.entries) > 1 and m.devices == 1
@@ -251,7 +253,9 @@ def raw_handle(m: Machine, stream: Symbol) -> Symbol:
 def call_query(m: Machine, name: str, call: Call) -> Value:
     is_done: Guard = m.logic.fresh()
     if isinstance(waited := call.args[0], Symbol):
-        _connect(m, _completed_by(m, waited, call.site), [(m.logic.both(m.live, is_done), HOST)], call.site)
+        # What is polled is nearly always an event.
+        polled = streams_in(m, waited) if waited.stream else marks_of(m, waited, call.site)
+        _connect(m, polled, [(m.logic.both(m.live, is_done), HOST)], call.site)
     return conditions.as_value(is_done)
 
 
@@ -272,7 +276,9 @@ def call_record_stream(m: Machine, name: str, call: Call) -> Value:
             owners = [stream for _, stream in storage.origin.streams]
             storage.is_persistent |= all(stream not in owners for _, stream in streams) and guard == m.live
             for paths, stream in streams:
-                m.emit(Protect(m.tick(), m.logic.both(guard, paths), call.site, m.entry_call, storage, stream))
+                m.emit(
+                    Protect(m.tick(), m.logic.both(guard, paths), call.site, m.entry_call, storage, stream, m.iteration)
+                )
     m.streams.notable_events += 1
     return NONE
 
@@ -280,3 +286,8 @@ def call_record_stream(m: Machine, name: str, call: Call) -> Value:
 def _has_stored_beside(item: Symbol) -> bool:
     siblings = item.parent.cells.values() if item.parent is not None and _is_item(item.path[-1]) else ()
     return not item.path or isinstance(item.path[0], int) or any(getattr(other, "marks", None) for other in siblings)
+
+
+def _note_device(m: Machine, call: Call) -> None:
+    if (device := call.argument(0, "device")) is not None and m.entry_call in m.trace.entry_calls[:1]:
+        m.trace.devices_named.add(m.key_of(device))

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from streamlint.analysis.domain.frames import Frame, Site
 from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
 from streamlint.analysis.domain.hazards import Fault, StateHazard
-from streamlint.analysis.domain.trace import Place, Stream, StreamBlock, Streams
+from streamlint.analysis.domain.trace import ANY, HOST, Place, Stream, StreamBlock, Streams, Wait
 from streamlint.analysis.domain.values import NONE, Call, Const, Scope, StreamContext, Suspended, Symbol, Value
 from streamlint.analysis.effects import graphs, stream_ops, tensor_ops
 from streamlint.analysis.state import conditions
@@ -232,6 +232,7 @@ def call_graph_context(m: Machine, name: str, call: Call) -> Value:
         stream = m.choose([(guard, own if option is NONE else option) for guard, option in given])
         if isinstance(stream, Symbol):
             stream.exists = True
+        m.order(ANY, HOST, site, kind=Wait.BLOCKING)
         leave_stream = enter(m, stream, site)
         leave_graph = graphs.enter(m, call.argument(0, "cuda_graph") or m.unknown(), site)
 

@@ -137,7 +137,7 @@ def gradient_of(m: Machine, owner: Symbol, name: str, site: Site) -> Symbol:
         is_fresh = m.given.birth is Birth.GIVEN and (
             (follows_backward and is_parameter) or owner.origin.birth is Birth.GIVEN
         )
-        if not owner.origin.streams or owner.origin.birth is Birth.GIVEN:
+        if owner.origin.entry_call is not m.entry_call or owner.origin.birth is Birth.GIVEN:
             gradient.origin = replace(m.given, site=site) if is_fresh else m.standing
         storage = m.storage_of(gradient)
         storage.is_tensor = storage.is_gradient = True

@@ -173,6 +173,9 @@ def _copy(m: Machine, target: Symbol, source: Symbol, non_blocking: Guard, site:
             and (into.is_uploaded or into.origin.birth is Birth.STANDING)
         )
         if is_staging:
+            if not tensor_ops.is_on_host(out_of) and any(source.is_tensor for source in out_of.origin.sources):
+                # It may as well be a download, which queues behind the upload.
+                m.block_host(site, is_certain=False)
             tensor_ops.in_place(m, target, [source], site)
             m.block_host(site, FALSE if tensor_ops.is_on_host(out_of) or into.is_uploaded else TRUE, is_certain=False)
         else:

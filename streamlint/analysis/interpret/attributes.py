@@ -13,6 +13,7 @@ from streamlint.analysis.domain.values import (
     Class,
     Const,
     Function,
+    Mapping,
     Method,
     Partial,
     ProjectModule,
@@ -83,6 +84,8 @@ def _read_symbol(m: Machine, owner: Symbol, name: str, site: Site) -> Value:
         return m.narrow(field)
     if declared is not None and (isinstance(declared, (Partial, Function)) or not fields.is_stored(m, owner, name)):
         return declared
+    if name == "data" and owner.cls is not None and python.USER_DICT in classes.library_bases(m, owner.cls):
+        return owner.cells.setdefault(name, Mapping(rest=m.part_of(owner, name)))
     if owner.cls is None and (modelled := _read_library_attribute(m, owner, name, site)) is not None:
         return modelled
     return m.part_of(owner, name)

@@ -9,13 +9,15 @@ from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.values import (
     Call,
     Callback,
+    Class,
     Function,
+    Role,
     Sequence,
     Suspended,
     Value,
     function_in,
 )
-from streamlint.analysis.interpret import calls, following, suspension
+from streamlint.analysis.interpret import calls, classes, following, suspension
 from streamlint.analysis.state.machine import Machine
 
 
@@ -113,3 +115,14 @@ def wake_readers(m: Machine, queue: Sequence) -> None:
         queue.entries = entries
         worker.was_fed = True
         worker.run()
+
+
+def register_methods(m: Machine, cls: Class, site: Site) -> None:
+    """A class that a function defines has no seeds of its own."""
+    for node in cls.node.body.definitions() if not m.muted else ():
+        if m.program.may_order(cls.module, node) and isinstance(
+            method := classes.own_member(m, cls, node.name), Function
+        ):
+            instance = m.unknown(Role.OBJECT)
+            instance.cls, instance.path = cls, ("self",)
+            m.deferred.callbacks.append(Callback(classes.bind(m, method, instance, cls), site))

@@ -36,9 +36,7 @@ from streamlint.source import ir
 _MAX_SETTERS = 3
 _FILLING_METHODS = frozenset(("append", "extend"))
 _MAX_NESTING = 4
-_TELLING = re.compile(
-    r"tream|Event|Graph|pin_memory|torch\.|\.(?:numpy|view|cuda|to)\(|\b_?[A-Z]\w*[a-z]\w*\(|= *self\.\w+\["
-)
+_TELLING = re.compile(r"tream|Event|Graph|pin_memory|torch\.|\.(?:numpy|view|cuda|to)\(|\b_?[A-Z]\w*\(|= *self\.\w+\[")
 
 
 def is_stored(m: Machine, instance: Symbol, name: str) -> bool:
@@ -116,7 +114,7 @@ def _value_set_by(m: Machine, instance: Symbol, setter: Function, name: str) -> 
     frame = m.heap.slices.get((instance, setter.node)) or _new_frame(m, instance, setter)
     instance.cells[name] = NONE
     with scopes.long_ago(m, frame):
-        statements.run_block(m, _slice_for(setter.code, setter.code.parameters[0].name, name))
+        statements.run_block(m, _slice_for(setter.module, setter.code, setter.code.parameters[0].name, name))
     return instance.cells.pop(name, NONE)
 
 
@@ -149,25 +147,38 @@ def local_variable(m: Machine, frame: Frame, name: str) -> Value:
     assert frame.function is not None
     frame.variables[name] = m.unknown()
     with scopes.long_ago(m, frame):
-        statements.run_block(m, _slice_for(frame.function.code, "", name))
+        statements.run_block(m, _slice_for(frame.module, frame.function.code, "", name))
     return frame.variables[name]
 
 
-def _sliced(body: list[ir.Stmt], is_wanted: Callable[[ir.Expr], bool], registered: str = "") -> list[ir.Stmt]:
+def _sliced(
+    module: Module, body: list[ir.Stmt], is_wanted: Callable[[ir.Expr], bool], registered: str = ""
+) -> list[ir.Stmt]:
     kept: list[ir.Stmt] = []
     for node in body:
         if isinstance(node, ir.If):
-            branches = [(test, _sliced(branch, is_wanted, registered)) for test, branch in node.branches]
-            orelse = _sliced(node.orelse, is_wanted, registered)
+            branches = [(test, _sliced(module, branch, is_wanted, registered)) for test, branch in node.branches]
+            orelse = _sliced(module, node.orelse, is_wanted, registered)
             if orelse or any(branch for _, branch in branches):
                 kept.append(ir.If(node.start, node.end, branches, orelse))
-        elif isinstance(node, ir.For) and (inner := _sliced(node.body, is_wanted, registered)):
+        elif isinstance(node, ir.For) and (inner := _sliced(module, node.body, is_wanted, registered)):
             kept.append(ir.For(node.start, node.end, node.target, node.iterable, inner, [], False))
         elif isinstance(node, (ir.With, ir.Try)):
-            kept += _sliced(node.body, is_wanted, registered)
+            kept += _sliced(module, node.body, is_wanted, registered)
         elif _sets(node, is_wanted, registered):
-            kept.append(node)
+            kept.append(_without_idle_call(module, node))
     return kept
+
+
+def _without_idle_call(module: Module, node: ir.Stmt) -> ir.Stmt:
+    """A call that shows no sign of giving a stream, a tensor or an object is not worth following into other files."""
+    if not isinstance(node, ir.Assign) or node.value is None:
+        return node
+    code = module.code(node.value)
+    if "(" not in code or _TELLING.search(module.code(node)) or "None" in code:
+        return node
+    unknown = ir.Name(node.value.start, node.value.end, f"<set at {node.start}>")
+    return ir.Assign(node.start, node.end, node.targets, unknown, node.annotation)
 
 
 def _sets(node: ir.Stmt, is_wanted: Callable[[ir.Expr], bool], registered: str) -> bool:
@@ -259,7 +270,7 @@ def _may_tell(module: Module, setter: ir.Node, name: str) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def _slice_for(code: ir.Code, holder: str, name: str) -> list[ir.Stmt]:
+def _slice_for(module: Module, code: ir.Code, holder: str, name: str) -> list[ir.Stmt]:
     """The statements that set `holder.name`, or with no holder, the local variable."""
 
     def is_wanted(node: ir.Expr) -> bool:
@@ -272,7 +283,7 @@ def _slice_for(code: ir.Code, holder: str, name: str) -> list[ir.Stmt]:
             and node.value.id == holder
         )
 
-    return _sliced(code.body, is_wanted, name * bool(holder))
+    return _sliced(module, code.body, is_wanted, name * bool(holder))
 
 
 def _only_clears(setter: Function, name: str) -> bool:

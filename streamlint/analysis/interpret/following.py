@@ -16,6 +16,7 @@ _SHORT_LINES = 12
 _SHORT_LINES_NEAR_ENTRY = 30
 _MAX_HOT_DEPTH = 2
 _GETTER_LINES = 6
+_MAX_COPY_DEPTH = 4
 
 
 def is_hot(m: Machine) -> bool:
@@ -44,6 +45,9 @@ def should_run(m: Machine, function: Function, call: Call) -> bool:
             or (lines <= _SHORT_LINES and program.leads_to_streams(function))
         )
     if function.definition is None or program.leads_to_streams(function):
+        return True
+    is_close = function.module is m.frame.module or lines <= _SHORT_LINES_NEAR_ENTRY
+    if (is_hot(m) or (is_close and depth < _MAX_COPY_DEPTH) or m.muted) and program.leads_to_copies(function):
         return True
     if m.muted:
         return lines <= _GETTER_LINES

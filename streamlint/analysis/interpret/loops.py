@@ -261,7 +261,7 @@ def _run_over(
                 break
             take(value, guard, found.is_complete)
         if loop.mattered and loop.iterations > 1 and has_more:
-            m.trace.cut_short.append(has_more)
+            m.trace.cut_short.append((m.tick(), has_more))
     loop.finish(orelse, is_exact)
 
 

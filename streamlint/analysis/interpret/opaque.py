@@ -82,6 +82,8 @@ def _run(
     base = next(contents.symbols_in(m, given.args[:1]), None) if hints.LIKE_A_VIEW.search(name) else None
     if base is not None and base.role is Role.UNKNOWN:
         return tensor_ops.view(m, base, (name, site.position))
+    if not m.muted:
+        m.trace.launches.append((m.tick(), ANY))
     has_stream = _doubt_streams_in(m, given)
     for value in given.everything():
         if isinstance(value, Suspended):

@@ -11,7 +11,17 @@ from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
 from streamlint.analysis.domain.trace import Home
 from streamlint.analysis.domain.values import NONE, Class, Function, Role, Sequence, Symbol, Trait, Value
 from streamlint.analysis.effects import graphs, stream_ops, switches, tensor_ops
-from streamlint.analysis.interpret import attributes, calls, classes, contexts, expressions, items, loops, scopes
+from streamlint.analysis.interpret import (
+    attributes,
+    callbacks,
+    calls,
+    classes,
+    contexts,
+    expressions,
+    items,
+    loops,
+    scopes,
+)
 from streamlint.analysis.state import lifetimes
 from streamlint.analysis.state.machine import Machine
 from streamlint.models import device_api
@@ -274,6 +284,7 @@ def _class(m: Machine, node: ir.ClassDef) -> None:
         cls = m.heap.definitions.setdefault(node, Class(m.frame.module, node))
     else:
         cls = Class(m.frame.module, node, m.frame)
+        callbacks.register_methods(m, cls, m.site(node))
     assign_name(m, node.name, cls)
 
 

@@ -98,5 +98,7 @@ def _check_graph_output(m: Machine, tensor: Symbol, access: Access) -> None:
 def note_launch(m: Machine) -> None:
     """Work that touches nothing in view still makes its stream worth watching."""
     for _, stream in m.current_streams():
+        if not m.muted:
+            m.trace.launches.append((m.tick(), stream))
         if stream is not m.streams.entry:
             m.streams.unjoined.add(stream)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TypeVar
 
-from streamlint.analysis.domain.frames import Frame, Site
+from streamlint.analysis.domain.frames import Frame, LoopExits, Site
 from streamlint.analysis.domain.guards import FALSE, MAX_GROWTH, MAX_SIZE, TRUE, Guard, Logic
 from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.domain.trace import (
@@ -339,6 +339,7 @@ class Machine:
         edge = Edge(
             self.tick(), self.live if guard is None else guard, site, self.entry_call, source, target, kind, doubt
         )
+        edge.iteration = self.iteration
         self.emit(edge)
         if (
             doubt is None
@@ -373,6 +374,10 @@ class Machine:
     ) -> None:
         if not self.muted:
             self.state_hazards.append(StateHazard(fault, site, self.entry_call, other, stream, detail, access))
+
+    @property
+    def iteration(self) -> LoopExits | None:
+        return next((frame.loops[-1] for frame in reversed(self.frames) if frame.loops), None)
 
 
 def is_scalar(value: Value) -> bool:

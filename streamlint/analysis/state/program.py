@@ -18,12 +18,12 @@ from streamlint.source import ir
 
 _CALLED_NAME = re.compile(r"(?:(?<![\w.])|(?<=self\.))(\w+)\(")
 _CALL_LEVELS = 2
-_ORDERING = re.compile(
-    r"tream\w*\b(?<!ing)(?<!er)(?:\s*[(.]|\s*[,)]?:\n)|_event\(|Graph\(|\.graph\("
-    r"|\.(?:wait|record|query|replay|synchronize|Event|pin_memory)\b *[(,)]"
-    r"|(?:non_blocking|pin_memory|async_ops?) *=(?! *False)|isend|irecv|_iobinding|execute_async"
-)
 _WAITING = re.compile(r"\.(?:wait(?:_stream|_event)?|synchronize|query)\b *[(,)]|\bwait_(?:stream|event)\(")
+_ORDERING = re.compile(
+    r"tream\w*\b(?<!ing)(?<!er)(?:\s*[(.]|\s*[,)]?:\n)|_event\(|Graph\(|\.graph\(|isend|irecv|_iobinding|execute_async"
+    r"|\.(?:wait|record|query|replay|synchronize|Event)\b *[(,)]|async_ops? *=(?! *False)"
+)
+_COPYING = re.compile(r"\.pin_memory\b *[(,)]|(?:non_blocking|pin_memory) *=(?! *False)")
 
 
 class Program:
@@ -36,37 +36,19 @@ class Program:
         self.graph = CallGraph(project, module, tuple(self.wrapper_names))
         self.summarise: Callable[[Definition], Summary] = lambda _: Summary(incomplete=Reason.BUDGET)
         """Set by the layer that can run a function."""
-        self._orders: dict[tuple[ir.Node, int], bool] = {}
+        self._matches: dict[tuple[re.Pattern[str], ir.Node, int], bool] = {}
         self._lengths: dict[ir.Node, int] = {}
 
-    def may_order(self, module: Module, node: ir.Node, owner: ir.ClassDef | None = None, levels: int = 0) -> bool:
-        """Whether the code names anything to do with streams, or within `levels`, calls a neighbour that does."""
-        known = self._orders.get((node, levels))
-        if known is None:
-            known = self._mentions(_ORDERING, module, node)
-            if levels and not known:
-                called = set(_CALLED_NAME.findall(module.mask, node.start, node.end))
-                beside = (*self.graph.definitions(module).outermost, *(owner.body.definitions() if owner else ()))
-                known = any(
-                    self.may_order(module, other, owner, levels - 1)
-                    for other in beside
-                    if other.name in called and isinstance(other, ir.FunctionDef)
-                )
-            self._orders[node, levels] = known
-        return known
+    def may_order(self, module: Module, node: ir.Node) -> bool:
+        """Whether the code names anything to do with streams, or with copies that outlast their call."""
+        return self._leads_to(_ORDERING, module, node, None, 0) or self._leads_to(_COPYING, module, node, None, 0)
 
     def leads_to_streams(self, function: Function) -> bool:
-        return self.may_order(
-            function.module, function.node, function.owner.node if function.owner else None, _CALL_LEVELS
-        )
+        owner = function.owner.node if function.owner else None
+        return self._leads_to(_ORDERING, function.module, function.node, owner, _CALL_LEVELS)
 
     def may_wait(self, module: Module, node: ir.Node) -> bool:
-        return self._mentions(_WAITING, module, node)
-
-    def _mentions(self, pattern: re.Pattern[str], module: Module, node: ir.Node) -> bool:
-        if pattern.search(module.mask, node.start, node.end):
-            return True
-        return bool(self.wrapper_names) and not module.words(node).isdisjoint(self.wrapper_names)
+        return self._leads_to(_WAITING, module, node, None, 0)
 
     def lines_in(self, function: Function) -> int:
         """The cost of running it, in lines of code."""
@@ -83,3 +65,27 @@ class Program:
             if f".{dotted}".endswith(f".{name}") or f".{name}".endswith(f".{dotted}"):
                 return effect
         return None
+
+    def leads_to_copies(self, function: Function) -> bool:
+        owner = function.owner.node if function.owner else None
+        return self._leads_to(_COPYING, function.module, function.node, owner, 1)
+
+    def _leads_to(
+        self, pattern: re.Pattern[str], module: Module, node: ir.Node, owner: ir.ClassDef | None, levels: int
+    ) -> bool:
+        """Whether the code matches, or within `levels`, calls a neighbour that does."""
+        known = self._matches.get((pattern, node, levels))
+        if known is None:
+            if levels:
+                called = set(_CALLED_NAME.findall(module.mask, node.start, node.end))
+                beside = (*self.graph.definitions(module).outermost, *(owner.body.definitions() if owner else ()))
+                known = self._leads_to(pattern, module, node, owner, 0) or any(
+                    self._leads_to(pattern, module, other, owner, levels - 1)
+                    for other in beside
+                    if other.name in called and isinstance(other, ir.FunctionDef)
+                )
+            else:
+                is_wrapped = bool(self.wrapper_names) and not module.words(node).isdisjoint(self.wrapper_names)
+                known = is_wrapped or bool(pattern.search(module.mask, node.start, node.end))
+            self._matches[pattern, node, levels] = known
+        return known
