@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from streamlint.analysis.checks.activity import Activity
-from streamlint.analysis.checks.ordering import Ordering
+from streamlint.analysis.checks.ordering import Launch, Ordering
 from streamlint.analysis.domain.hazards import Basis, Futility, Race, with_statement
-from streamlint.analysis.domain.trace import Access, Edge, EmptyWait, StreamKind
+from streamlint.analysis.domain.trace import Access, Edge, EmptyWait, Stream, StreamKind
 
 
 class FutilityFinder:
     def __init__(self, activity: Activity, ordering: Ordering) -> None:
         self._activity = activity
+        self._ordering = ordering
         self._identity = ordering.identity
         self._logic = ordering.logic
         self._empty_waits = [event for event in activity.trace.events if isinstance(event, EmptyWait)]
@@ -69,8 +70,13 @@ class FutilityFinder:
         return (
             is_next
             and not any(edge.source is work.stream or edge.target is idle for edge in later)
-            and not self._activity.launches_between(idle, block.index, wait.index)
+            and not self._has_pending_work(idle, wait)
         )
+
+    def _has_pending_work(self, stream: Stream, wait: Edge) -> bool:
+        last = self._activity.last_launch(stream, wait.index)
+        before = self._ordering.between(Launch((stream,), last, wait.entry_call), wait.target, wait.index, wait.guard)
+        return last > wait.entry_call.start and before.guard is None
 
 
 def _too_early(wait: EmptyWait, first: Access, second: Access) -> Futility | None:

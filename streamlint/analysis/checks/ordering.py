@@ -49,7 +49,9 @@ class Identity:
         found = self._aliases.get(stream)
         if found is None:
             others = [other for other in self._entered if _may_alias(stream, other)] if stream.is_side else []
-            if stream.kind is StreamKind.SYMBOLIC and (not stream.entered or stream not in self.ordered_with_caller):
+            is_unknown = stream.kind is StreamKind.SYMBOLIC
+            is_idle = (is_unknown or stream.is_lasting) and not stream.entered
+            if is_idle or (is_unknown and stream not in self.ordered_with_caller):
                 others.append(self.entry)
             found = self._aliases[stream] = (self.canonical(stream), *others)
         return found

@@ -15,10 +15,22 @@ from streamlint.analysis.checks.ordering import Ordering
 from streamlint.analysis.domain import regions
 from streamlint.analysis.domain.hazards import Basis, Futility, HandOff, Race, Reuse, with_statement
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
-from streamlint.analysis.domain.trace import HOST, Access, Birth, EntryCall, Place, Skip, Stream, StreamKind, Via
+from streamlint.analysis.domain.trace import (
+    HOST,
+    Access,
+    Birth,
+    EntryCall,
+    Place,
+    Protect,
+    Skip,
+    Stream,
+    StreamKind,
+    Via,
+)
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.models import hints, python
 from streamlint.project.definitions import Definition
+from streamlint.source import ir
 
 _MAX_SUMMARIES = 16
 _SUMMARY_DEPTH = 2
@@ -111,7 +123,7 @@ class Policy:
             if edge.target.kind is not StreamKind.MARK or not stream.is_optional
         )
         if is_waited or any(
-            p.stream is stream for found in activity.protections.values() for p in found if not stream.is_optional
+            p.stream is stream for found in activity.protections.values() for p in found if not stream.is_argument
         ):
             return True
         return stream.home is not None and any(
@@ -230,14 +242,15 @@ class Policy:
         if elsewhere.stand_alone:
             return Reason.WAITED_ELSEWHERE
         if is_certain:
-            return ""
+            return "" if is_joined or not stream.is_argument else Reason.CALLERS_OUT_OF_VIEW
         if not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
-        if not elsewhere.exist and stream.kind is StreamKind.CREATED:
+        if not elsewhere.exist and stream.is_private:
             return "nothing in the project ever makes {stream} wait"
         return (
             "this function waits for {stream}, but never makes it wait"
-            if is_joined and race.basis is not Basis.LASTING
+            if race.basis is Basis.ARGUMENT
+            and any(e.target is not HOST for e in self._activity.joins(stream, entry_call))
             else Reason.WAITED_ELSEWHERE
         )
 
@@ -256,7 +269,8 @@ class Policy:
             is_plain_download = (
                 race.basis is Basis.RESULT and not stream.is_side and work.storage.origin.entry_call is entry_call
             )
-            if not is_plain_download or has_unseen_callers or entry_call.is_protocol or entry_call.name.startswith("_"):
+            is_public = entry_call.definition is not None and not entry_call.name.startswith("_")
+            if not (is_plain_download and is_public) or has_unseen_callers or entry_call.is_protocol:
                 return Reason.OTHER_END_OUT_OF_VIEW
         elsewhere = self._around.waits(stream, use.stream, [entry_call])
         if elsewhere.stand_alone:
@@ -270,7 +284,7 @@ class Policy:
             return ""
         if not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
-        if not elsewhere.exist and stream.kind is StreamKind.CREATED:
+        if not elsewhere.exist and stream.is_private:
             return "nothing in the project ever waits for {stream}"
         is_forked = race.basis is Basis.RESULT and self._activity.forks(stream, entry_call)
         return "this function makes {stream} wait, but never waits for it" if is_forked else Reason.WAITED_ELSEWHERE
@@ -286,6 +300,10 @@ class Policy:
         elsewhere = self._around.waits(source, target, [first, second])
         if elsewhere.stand_alone:
             return Reason.WAITED_ELSEWHERE
+        entry = self._identity.entry
+        relay = ((source, entry), (entry, target)) if source.is_side and target.is_side else ()
+        if relay and has_unseen_callers and all(self._around.waits(*leg, [first, second]).exist for leg in relay):
+            return Reason.WAITED_ELSEWHERE
         is_partner_called = (
             second.definition is not None
             and second.definition != first.definition
@@ -294,7 +312,8 @@ class Policy:
         )
         if not (has_unseen_callers or is_partner_called):
             return ""
-        if elsewhere.exist or not elsewhere.is_complete:
+        is_shared = any(stream.is_side and not stream.is_private for stream in (source, target))
+        if elsewhere.exist or is_shared or not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
         return "no other function makes the missing wait"
 
@@ -304,7 +323,7 @@ class Policy:
         if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
             return Reason.HOLDER_OUT_OF_VIEW
         if basis is Basis.LEFT_PENDING:
-            is_pointless = reuse.misplaced is not None and reuse.owner.is_side and reuse.misplaced.stream is reuse.owner
+            is_pointless = reuse.owner.is_side and reuse.misplaced is not None and _names_current(reuse.misplaced)
             is_forked = self._activity.forks(reuse.owner, entry_call)
             return "nothing else protects it" if is_pointless and not is_forked else Reason.HOLDER_OUT_OF_VIEW
         if basis is Basis.LASTING:
@@ -329,6 +348,8 @@ class Policy:
             return ""
         if storage.handover and reuse.next_allocation and reuse.next_allocation.entry_call is entry_call:
             return ""
+        if basis is Basis.RESULT and has_unseen_callers:
+            return Reason.CALLERS_OUT_OF_VIEW
         if reuse.owner in entry_call.promised:
             return Reason.WAITED_ELSEWHERE
         later = reuse.next_allocation.entry_call if reuse.next_allocation else release.entry_call
@@ -352,6 +373,10 @@ class Policy:
                 if skip.parameters[storage] not in summary.reads | summary.writes:
                     return summary.incomplete or Verdict.ORDERED
         maker = storage.origin.skip
+        for skip in (*(end.skip for end in ends), maker if ends[0].via is Via.BIRTH else None):
+            if skip is not None and skip.callee and any(each.links for each in self._summaries([skip.callee])):
+                # It deals with streams, so it may not do its work on the current one.
+                return Reason.CALL_OUT_OF_VIEW
         rests_on_maker = isinstance(hazard, Reuse) or ends[0].via is Via.BIRTH
         if maker and maker.callee and rests_on_maker and not self._around.summary(maker.callee).makes_result:
             return Reason.UNKNOWN_VALUE
@@ -416,3 +441,9 @@ def _assumptions(hazard: Race | Reuse) -> tuple[str, ...]:
     ):
         return (f"`{storage.name}` is taken to be a tensor from its name",)
     return ()
+
+
+def _names_current(record: Protect) -> bool:
+    """`record_stream(current_stream())` inside the block was meant for the stream outside it."""
+    node = record.site.node
+    return isinstance(node, ir.Call) and any(isinstance(argument, ir.Call) for argument in node.args)

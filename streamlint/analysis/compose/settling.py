@@ -31,7 +31,7 @@ _HOST_MEMORY = re.compile(r"""pin_memory|["']cpu["']""")
 STEPS_TO_EXPLORE = 600
 STEPS_TO_VERIFY = 2500
 _MAX_CURIOUS_CALLERS = 3
-_LIMITS = (Reason.TANGLED_PATHS, Reason.BUDGET, Reason.LONG_LOOP)
+_LIMITS = (Reason.TANGLED_PATHS, Reason.LONG_LOOP)
 
 
 class Settlement:
@@ -71,14 +71,15 @@ class Settlement:
         )
         focus = Focus(focus.chain, focus.fields | fields, is_repeated)
         above, is_decided, has_callers = self._under_callers(run, focus, bool(waiting))
+        shown = {each.hazard.cause for each in above if each.reason not in (None, *_LIMITS)}
         if is_decided:
             open_above = {each.hazard.cause for each in above if each.verdict is not Verdict.ORDERED}
-            shown = {each.hazard.cause for each in above if each.reason not in (None, *_LIMITS)}
             own = [HandOff(hazard, Verdict.ORDERED) for hazard in waiting if hazard.cause not in open_above]
             # A caller that is too much for the analysis is no better than one out of view.
             own += (run.policy.judge(h, has_unseen_callers=True) for h in waiting if h.cause in open_above - shown)
         else:
-            own = [run.policy.judge(hazard, has_unseen_callers=has_callers) for hazard in waiting]
+            # A caller in view that may order it shows what the others do.
+            own = [run.policy.judge(h, has_unseen_callers=has_callers) for h in waiting if h.cause not in shown]
         found = settled + above + own
         unverified = {each.hazard.cause for each in found if each.verdict is Verdict.UNVERIFIED}
         faulty = {each.hazard.cause for each in found if each.verdict is Verdict.FAULTY and not each.contradiction}

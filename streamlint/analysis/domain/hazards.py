@@ -161,7 +161,7 @@ class Race:
         """Whether the later access runs in a stream block that was entered from the earlier one's stream."""
         block = self.second.block
         if block is None or not self.second.stream.is_side:
-            return False
+            return self.second.stream.is_side and not self.first.stream.is_side and not self.second.library
         return not self.first.stream.is_side or any(stream is self.first.stream for _, stream in block.outer)
 
     @property

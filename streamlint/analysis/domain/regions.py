@@ -11,6 +11,8 @@ class Interval(NamedTuple):
 
     lower: Hashable
     upper: Hashable
+    is_prefix: bool = False
+    """It starts at 0 as written, and not just in a loop's first iteration."""
 
 
 class Gathered(NamedTuple):
@@ -28,7 +30,7 @@ class Piece(NamedTuple):
 
 
 Region = tuple[Hashable, ...]
-EVERYTHING = Interval(0, None)
+EVERYTHING = Interval(0, None, is_prefix=True)
 
 
 def overlap(a: Region, b: Region) -> bool | None:
@@ -54,7 +56,7 @@ def _selections_overlap(a: Hashable, b: Hashable) -> bool | None:
     if a.upper == b.lower or b.upper == a.lower:
         return False
     if any(
-        prefix.lower == 0 and not isinstance(part.lower, int) and part.upper is not None
+        prefix.is_prefix and not isinstance(part.lower, int) and part.upper is not None
         for prefix, part in ((a, b), (b, a))
     ):
         # A piece is cut from the part of a buffer that is in use.

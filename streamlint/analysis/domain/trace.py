@@ -60,6 +60,14 @@ class Stream:
     library: str = ""
     home: Home | None = None
     made: Site | None = None
+    is_lasting: bool = False
+    """It was made before the call, so the caller may be running on it."""
+    is_shared: bool = False
+    """Other code may know it by another name than that of its home."""
+
+    @property
+    def is_private(self) -> bool:
+        return self.kind is StreamKind.CREATED and not self.is_shared
 
     @property
     def is_argument(self) -> bool:
@@ -294,6 +302,7 @@ class Capture:
     replays: list[Event] = field(default_factory=list)
     rebound: dict[Storage, tuple[Event, Storage | None]] = field(default_factory=dict)
     """Where a name for captured memory was given something else, and the tensor that it got."""
+    host_waits: list[Site] = field(default_factory=list)
     may_have_run: bool = False
 
 

@@ -34,6 +34,9 @@ def call_capture_end(m: Machine, name: str, call: Call) -> Value:
     if capture is not None:
         start = capture.start.index
         capture.end = Event(m.tick(), m.live, call.site, m.entry_call)
+        # A capture whose end was missed would seem to go on for ever.
+        for wait in capture.host_waits if capture.start.entry_call is m.entry_call else ():
+            m.report(Fault.HOST_WAITS_IN_CAPTURE, wait, capture.start.site)
         capture.accesses = [
             e for e in m.trace.events if isinstance(e, Access) and e.index > start and e.stream is not HOST
         ]
@@ -58,7 +61,7 @@ def note_host_wait(m: Machine, site: Site, guard: Guard = TRUE, storage: Storage
         or storage.place is Place.DEVICE
         or (storage.is_tensor and is_captured and storage.origin.birth is Birth.COMPUTED)
     ):
-        m.report(Fault.HOST_WAITS_IN_CAPTURE, site, capture.start.site)
+        capture.host_waits.append(site)
 
 
 def call_replay(m: Machine, name: str, call: Call) -> Value:

@@ -68,8 +68,12 @@ def give_home(m: Machine, value: Value, home: Home, text: str) -> None:
     """The first field or global that holds a stream names it."""
     if isinstance(value, Symbol) and value.stream is None:
         return
+    options = [option for _, option in m.options(value)]
+    may_be_given = any(isinstance(option, Symbol) and option.stream is None for option in options)
     for _, symbol in contents.leaves(m, [value]):
         if symbol.stream is not None and symbol.stream.is_side:
+            known = symbol.stream.home
+            symbol.stream.is_shared |= may_be_given or (known is not None and known.name != home.name)
             symbol.stream.home = symbol.stream.home or home
             symbol.stream.name = symbol.stream.name or (text if symbol is value else "")
 
@@ -104,7 +108,7 @@ def _connect(m: Machine, sources: Streams, targets: Streams, site: Site) -> None
 def call_new_stream(m: Machine, name: str, call: Call) -> Value:
     m.streams.notable_events += 1
     stream = new_stream(m, StreamKind.CREATED, devices.index_of(m, call.argument(0, "device")))
-    stream.made = call.site
+    stream.made, stream.is_lasting = call.site, bool(m.muted)
     return m.stream_of(stream)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import TRUE, Guard
-from streamlint.analysis.domain.regions import Gathered, Interval, Piece
+from streamlint.analysis.domain.regions import EVERYTHING, Gathered, Interval, Piece
 from streamlint.analysis.domain.trace import HOST, Access, Birth, Place, Storage, Via
 from streamlint.analysis.domain.values import (
     NONE,
@@ -267,7 +267,9 @@ def call_slice(m: Machine, name: str, call: Call) -> Value:
     keys = [m.key_of(value) for value in call.everything()[1:]]
     if name == "narrow" and len(call.args) == 4 and keys[0] == 0:
         end = conditions.scalar_arithmetic(m, "+", call.args[2], call.args[3])
-        return each_tensor(m, call.args[0], Interval(keys[1], m.key_of(end)))
+        return each_tensor(
+            m, call.args[0], Interval(keys[1], m.key_of(end), is_prefix=keys[1] == 0 and m.iteration is None)
+        )
     return each_tensor(m, call.argument(0, "input"), (name, *keys))
 
 
@@ -385,11 +387,11 @@ def _take_from_collective(m: Machine, guard: Guard, tensor: Symbol, site: Site) 
 def _selection(m: Machine, index: Value) -> Hashable:
     if isinstance(index, Sequence) and index.kind == "tuple" and index.entries:
         first, *others = (_selection(m, part) for _, part in index.entries)
-        return first if first != Interval(0, None) and first is not ... else (first, *others)
+        return first if first != EVERYTHING and first is not ... else (first, *others)
     if isinstance(index, SliceValue):
-        interval = Interval(m.key_of(index.lower) or 0, m.key_of(index.upper))
+        interval = Interval(m.key_of(index.lower) or 0, m.key_of(index.upper), is_prefix=index.lower is NONE)
         return interval if index.step is NONE else (*interval, m.key_of(index.step))
-    return Interval(0, None) if index is NONE else m.key_of(index)
+    return EVERYTHING if index is NONE else m.key_of(index)
 
 
 def _index_parts(index: Value) -> list[Value]:

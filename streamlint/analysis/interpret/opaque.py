@@ -91,8 +91,6 @@ def _run(
     callbacks.register_given(m, given)
     may_keep = has_stream or name[:1].isupper() or bool(hints.LIKE_KEEPING.search(name))
     operands = given.everything()
-    if receiver is not None and tensor_ops.is_known_tensor(receiver):
-        operands.append(receiver)
     symbols = list(contents.leaves(m, operands))
     handles = [(guard, s.stream) for guard, s in symbols if s.trait is Trait.RAW_HANDLE and s.stream]
     launches = not name[:1].isupper() and (
@@ -183,10 +181,12 @@ def _result(
 def _doubt_streams_in(m: Machine, given: Call) -> bool:
     """Allows for every wait that the streams and events among the arguments make possible."""
     found, site, doubt = False, given.site, Reason.CALL_OUT_OF_VIEW
+    # With no memory to launch on, a call that is given a raw handle is the driver's own ordering.
+    is_launch = any(m.storage_of(symbol).is_tensor for _, symbol in tensor_ops.operands_in(m, given.everything()))
     named = {id(value) for keyword, value in given.kwargs.items() if hints.LIKE_A_STREAM.search(keyword)}
     for guard, symbol in contents.leaves(m, given.everything(), into_objects=True):
         is_named = symbol.origin.birth is not Birth.RETURNED and hints.LIKE_A_STREAM.search(symbol.name)
-        if symbol.trait is Trait.RAW_HANDLE:
+        if symbol.trait is Trait.RAW_HANDLE and is_launch:
             continue
         if symbol.role in (Role.UNKNOWN, Role.STREAM) and (symbol.stream or id(symbol) in named or is_named):
             stream = stream_ops.stream_in(m, symbol)
