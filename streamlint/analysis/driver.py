@@ -22,7 +22,7 @@ from streamlint.analysis.domain.hazards import (
     StateHazard,
     in_block,
 )
-from streamlint.analysis.domain.trace import Access, StreamBlock
+from streamlint.analysis.domain.trace import Access, Birth, StreamBlock, Via
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.analysis.state.program import Program
 from streamlint.options import AnalysisOptions
@@ -109,6 +109,7 @@ def _one_per_cause(hand_offs: list[HandOff]) -> list[HandOff]:
         return (
             # The iterations that were followed speak for those that were not.
             each.reason is Reason.LONG_LOOP,
+            each.verdict is Verdict.UNVERIFIED and _is_bystander(hazard),
             _WORST_FIRST.index(each.verdict),
             each.verdict is Verdict.ORDERED and not hazard.order.holds,
             is_unexplained,
@@ -248,3 +249,10 @@ class _Placer:
             (site for end in ends for site in end.outward() if site.module is home and site.node.end), None
         )
         return home if hazard.moved_to else None
+
+
+def _is_bystander(hazard: Race | Reuse) -> bool:
+    """A setting or an object that was there before, and is only passed to some call. It speaks if nothing else does."""
+    launch = hazard.launch
+    is_passed = launch.via is Via.OPAQUE_CALL and not launch.writes and not is_tensor(launch.storage)
+    return is_passed and launch.storage.origin.birth is Birth.STANDING

@@ -56,6 +56,9 @@ class Surroundings(Protocol):
     def namesakes(self, name: str) -> list[Definition]:
         """The project's few methods that a call on an object of unknown class may mean."""
 
+    def ignores_events(self, entry_call: EntryCall) -> bool:
+        """Whether the project calls it, and no other function uses the events that it stores."""
+
     def is_called(self, definition: Definition) -> bool: ...
 
 
@@ -132,7 +135,8 @@ class Policy:
 
     def _doubt_memory(self, hazard: Race | Reuse) -> Reason | None:
         storage = hazard.launch.storage
-        if storage.place is not Place.HOST and not is_tensor(storage):
+        is_filled = hazard.launch.is_copy and hazard.launch.writes and hazard.basis is Basis.LEFT_PENDING
+        if storage.place is not Place.HOST and not is_tensor(storage) and not is_filled:
             return Reason.UNKNOWN_VALUE
         if isinstance(hazard, Reuse):
             return None
@@ -259,13 +263,14 @@ class Policy:
         stream, entry_call = work.stream, work.entry_call
         if not work.writes:
             return Reason.OTHER_END_OUT_OF_VIEW
+        is_forgotten = stream in entry_call.recorded and self._around.ignores_events(entry_call)
         if (
             stream in entry_call.promised
-            or stream in entry_call.recorded
+            or (stream in entry_call.recorded and not is_forgotten)
             or (stream.is_argument and not self._activity.joins(stream, entry_call))
         ):
             return Reason.WAITED_ELSEWHERE
-        if use.stream is HOST:
+        if use.stream is HOST and not is_forgotten:
             is_plain_download = (
                 race.basis is Basis.RESULT and not stream.is_side and work.storage.origin.entry_call is entry_call
             )
@@ -284,6 +289,8 @@ class Policy:
             return ""
         if not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
+        if is_forgotten and not elsewhere.exist:
+            return "nothing in the project waits for {stream} or for the event that it records"
         if not elsewhere.exist and stream.is_private:
             return "nothing in the project ever waits for {stream}"
         is_forked = race.basis is Basis.RESULT and self._activity.forks(stream, entry_call)

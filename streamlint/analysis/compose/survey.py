@@ -24,6 +24,7 @@ from streamlint.source import ir
 
 _MAX_WAITERS_READ = 24
 _RETURNS = r"return .*\b{}\b"
+_HANDS_ON = r"(?:return |yield |in |(?<!record_event)[(,=]\s*)[\w.]*\b{}\b(?!\.record\(| is | *=[^=])"
 
 
 class Callers(NamedTuple):
@@ -144,6 +145,8 @@ class Survey:
                     counts = not link.is_general or summary.only_waits or self.is_called(definition)
                     exist |= counts
                     stand_alone |= counts and link.is_bare and not self._only_serves(definition, callees)
+            if stand_alone:
+                break
         return Waits(exist, stand_alone, len(candidates) <= _MAX_WAITERS_READ and all(complete for _, complete in far))
 
     def _only_serves(self, helper: Definition, callees: list[Definition]) -> bool:
@@ -209,6 +212,21 @@ class Survey:
                 uses = self._graph.users_of_member(base.module, base.node, name, is_method=True)
                 return not uses.is_complete or any(not use.is_on_self for use in uses.found)
         return False
+
+    def ignores_events(self, entry_call: EntryCall) -> bool:
+        definition = entry_call.definition
+        if definition is None or not entry_call.event_fields:
+            return False
+        for name in entry_call.event_fields:
+            users, is_complete = self._users(Home(name))
+            others = (user for user in users if user != definition and user.node)
+            if not is_complete or any(
+                self.program.may_wait(user.module, user.node or ir.Node(0, 0))
+                or re.search(_HANDS_ON.format(name), user.code)
+                for user in others
+            ):
+                return False
+        return all(name.startswith("_") for name in entry_call.event_fields) or self.is_called(definition)
 
 
 def is_called_implicitly(definition: Definition) -> bool:

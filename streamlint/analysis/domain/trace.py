@@ -105,6 +105,8 @@ class EntryCall:
     """The streams for which the caller is handed the stream itself, an event or a handle."""
     recorded: Collection[Stream] = ()
     """Those for which an event or a handle is stored."""
+    event_fields: Collection[str] = ()
+    """The fields that hold these."""
 
 
 @dataclass(slots=True, eq=False, repr=False)

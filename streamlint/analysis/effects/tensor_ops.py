@@ -106,7 +106,7 @@ def compute(m: Machine, values: list[Value], site: Site, place: Place | None = N
 
 
 def apply_operator(m: Machine, op: str, values: list[Value], site: Site) -> Value:
-    pointers = [value for value in values if isinstance(value, Symbol) and value.trait is Trait.POINTER]
+    pointers = [v for v in values if any(getattr(option, "trait", None) is Trait.POINTER for _, option in m.options(v))]
     if pointers:
         return m.scalar() if op in _COMPARISONS or op == "%" else pointers[0]
     is_tensor = any(map(is_known_tensor, values))
