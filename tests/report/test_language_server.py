@@ -63,6 +63,10 @@ class Editor(LanguageClient):
         params = types.CodeActionParams(types.TextDocumentIdentifier(self.uri), selection, context)
         return list(await self.text_document_code_action_async(params))
 
+    async def hover(self, line, character):
+        params = types.HoverParams(types.TextDocumentIdentifier(self.uri), types.Position(line, character))
+        return await self.text_document_hover_async(params)
+
     def apply(self, action, text):
         """As an editor does it: in UTF-16 code units."""
         units = text.encode("utf-16-le")
@@ -153,6 +157,40 @@ def test_bad_configuration_is_mentioned_once_and_can_be_mended(in_editor, tmp_pa
     configuration = tmp_path / "pkg/pyproject.toml"
     configuration.parent.mkdir()
     configuration.write_text("[tool.streamlint]\nselcet = []\n")
+    in_editor(scenario)
+
+
+def test_hovering_over_a_wait_says_what_it_protects(in_editor, tmp_path):
+    async def scenario(editor):
+        text = RACE.replace("print(", "_ = '🙂'; torch.cuda.current_stream().wait_stream(side)\nprint(")
+        assert await editor.open((tmp_path / "a.py").as_uri(), text) == []
+        found = await editor.hover(5, 10)
+        assert found.range == types.Range(types.Position(5, 10), types.Position(5, 55))
+        assert found.contents.kind == types.MarkupKind.PlainText
+        assert "Protects `total`: written on `side` (line 5), then read on" in found.contents.value
+        assert [await editor.hover(*place) for place in ((5, 9), (4, 14), (99, 0))] == [None] * 3
+
+        await editor.change("\n" + text)
+        assert await editor.hover(5, 20) is None
+        assert "(line 6)" in (await editor.hover(6, 20)).contents.value
+
+    in_editor(scenario)
+
+
+def test_hover_knows_the_hand_offs_of_an_imported_file(in_editor, tmp_path):
+    async def scenario(editor):
+        text = (tmp_path / "train.py").read_text()
+        assert await editor.open((tmp_path / "train.py").as_uri(), text) == []
+        assert "written on `side` (line 8 of sums.py)" in (await editor.hover(6, 20)).contents.value
+
+    (tmp_path / "sums.py").write_text(
+        "import torch\n\nside = torch.cuda.Stream()\n\n\ndef start():\n    with torch.cuda.stream(side):\n"
+        "        return torch.ones(8, device='cuda').sum()\n"
+    )
+    (tmp_path / "train.py").write_text(
+        "import torch\nfrom sums import side, start\n\n\ndef step():\n    total = start()\n"
+        "    torch.cuda.current_stream().wait_stream(side)\n    return total.item()\n"
+    )
     in_editor(scenario)
 
 
