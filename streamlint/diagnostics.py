@@ -170,6 +170,8 @@ class Account:
     made: Label | None = None
     """Where the stream is created."""
     finding: Diagnostic | None = None
+    siblings: tuple[Account, ...] = ()
+    """Other memory of the same stream block, with guards that no hand-off names."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from streamlint.audit.listing import VERDICTS, Item, in_reading_order, is_same_file
+from streamlint.audit.listing import ENDS, VERDICTS, Item, ends_of, in_reading_order, is_same_file
 from streamlint.diagnostics import HOST_LANE, Moment
 
-_ENDS = ("producer", "consumer")
 _FIRST_LANES = (HOST_LANE, "default stream", "caller's stream")
 
 
@@ -50,14 +49,14 @@ class Diagram:
         self.rows: list[Row] = []
         self._row_numbers: dict[tuple[str, int | None, int], int] = {}
         self._add_rows(moments, items[0].record.path)
-        self.links = [[self._point(moment) for moment in each if moment.role in _ENDS] for each in drawn]
+        self.links = [[self._point(moment) for moment in each if moment.role in ENDS] for each in drawn]
         self.marks: dict[Mark, list[int]] = {}
         for number in sorted(range(len(items)), key=lambda number: VERDICTS.index(items[number].record.verdict)):
             for moment in drawn[number]:
                 lane, row, _ = self._point(moment)
                 if number not in self.rows[row].users:
                     self.rows[row].users.append(number)
-                if moment.role not in _ENDS:
+                if moment.role not in ENDS:
                     awaited = self.lanes.index(moment.awaited_lane) if moment.awaited_lane else None
                     self.marks.setdefault(Mark(moment.role, row, lane, awaited), []).append(number)
 
@@ -76,10 +75,11 @@ class Diagram:
 
 def _as_drawn(item: Item) -> list[Moment]:
     """An end that is out of view has no line to show, so it goes beside the other end."""
-    ends = [item.end(role) for role in _ENDS]
+    ends = ends_of(item.account)
     seen = next((end for end in ends if not end.is_presumed), ends[0])
     beside = [replace(seen, role=end.role, lane=end.lane, is_presumed=True) if end.is_presumed else end for end in ends]
-    return beside + [moment for moment in item.account.moments if moment.role not in _ENDS]
+    accounts = (item.account, *item.account.siblings)
+    return beside + [moment for account in accounts for moment in account.moments if moment.role not in ENDS]
 
 
 def _line_of(moment: Moment) -> tuple[str, int | None, int]:

@@ -33,6 +33,7 @@ def _hand_off(item: Item) -> dict[str, object]:
             }
             for moment in account.moments
         ],
+        "also": item.also,
         "notes": item.notes,
         "finding": finding and {"code": finding.code, "filename": finding.path, **place(finding.span)},
     }

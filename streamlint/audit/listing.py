@@ -10,6 +10,7 @@ from streamlint.diagnostics import Account, Diagnostic, HandOffRecord, Moment, S
 
 VERDICTS = ("faulty", "unverified", "ordered")
 """Worst first."""
+ENDS = ("producer", "consumer")
 _KINDS = ("fork", "join", "host-sync", "lifetime")
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -19,8 +20,9 @@ class Item(NamedTuple):
     account: Account
     notes: tuple[str, ...]
 
-    def end(self, role: str) -> Moment:
-        return next(moment for moment in self.account.moments if moment.role == role)
+    @property
+    def also(self) -> list[str]:
+        return [f"{sibling.tensor} is {sibling.explanation}" for sibling in self.account.siblings]
 
 
 class Audit:
@@ -44,6 +46,10 @@ def grouped(items: Iterable[Item], key: Callable[[Item], _Key]) -> dict[_Key, li
     for item in items:
         groups.setdefault(key(item), []).append(item)
     return groups
+
+
+def ends_of(account: Account) -> list[Moment]:
+    return [moment for role in ENDS for moment in account.moments if moment.role == role]
 
 
 def in_reading_order(span: Span) -> tuple[int, int, int]:

@@ -24,6 +24,7 @@ def panel(item: Item, name: str, documents: Documents) -> Markup:
         tag("p", prose(account.message)),
         tag("p", tag("small", position(record.path, record.span))),
         tag("p", prose(account.explanation + reason), class_="why"),
+        (tag("p", "also: ", prose(text)) for text in item.also),
         (tag("p", "note: ", prose(note)) for note in item.notes),
         _fix(item),
         (_moment(moment, record.path, documents) for moment in account.moments),

@@ -76,6 +76,7 @@ def _why(item: Item) -> str:
 def _remarks(item: Item) -> Iterator[str]:
     if not any(moment.role == "guard" for moment in item.account.moments):
         yield f"  why: {printable(_why(item))}"
+    yield from (f"  also: {printable(text)}" for text in item.also)
     yield from (f"  note: {printable(note)}" for note in item.notes)
 
 

@@ -175,3 +175,28 @@ def test_every_fixture_can_be_audited_with_the_status_and_count_of_plain_linting
         text = capfd.readouterr().out
         listed = (len(re.findall(pattern.format(verdict), text)) for verdict in ("ordered", "faulty", "unverified"))
         assert tuple(map(str, listed)) == counts
+
+
+@pytest.mark.parametrize(("condition", "wording"), [("", "is ordered"), ("if wanted: ", "is perhaps ordered")])
+def test_a_block_with_two_waits_has_both_explained(hand_offs, condition, wording):
+    source = """\
+import torch
+
+def pair(wanted):
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        first = torch.ones(8, device="cuda")
+        early = side.record_event()
+        second = torch.zeros(8, device="cuda")
+    early.wait()
+    print(first.sum())
+    torch.cuda.current_stream().wait_stream(side)
+    print(second.sum())
+"""
+    extra = f"    {condition}side.synchronize()\n    print(second.max())\n"
+    [join] = hand_offs(source + extra, "join")
+    assert ("guard", 9) in lines_by_role(join)
+    assert join["also"] == [
+        f"`second` is ordered by `{JOIN}` on line 11",
+        f"`second` {wording} by `side.synchronize()` on line 13",
+    ]

@@ -10,45 +10,66 @@ from streamlint.analysis.domain.hazards import HandOff, Race, Reuse
 from streamlint.analysis.domain.trace import Edge, Protect, Release, Stream, StreamKind, Wait
 from streamlint.analysis.domain.verdicts import Verdict
 from streamlint.analysis.driver import Findings
-from streamlint.diagnostics import Account, Diagnostic, HandOffRecord, Label
+from streamlint.diagnostics import Account, Diagnostic, HandOffRecord, Label, Span
 from streamlint.rules.shared import records, wording
 from streamlint.rules.shared.audit import narrower
 from streamlint.rules.shared.audit.lanes import Lanes
 from streamlint.rules.shared.audit.moments import Moments, streams_of
+from streamlint.rules.shared.audit.siblings import Siblings
 
 ApplyRules = Callable[[Findings], list[Diagnostic]]
 _GROUPING_ORDER = (StreamKind.CREATED, StreamKind.SYMBOLIC, StreamKind.COLLECTIVE)
 
 
 def audited(findings: Findings, apply_rules: ApplyRules) -> Iterator[HandOffRecord]:
-    served: dict[Hashable, set[tuple[str, ...]]] = defaultdict(set)
-    """For each wait: the pairs of streams that are known to rest on it."""
-    named = [(each, Lanes(findings, each.hazard)) for each in findings.hand_offs]
-    for hand_off, lanes in named:
-        if guard := hand_off.hazard.order.guard:
-            served[lanes.shown(guard.site).position].add(tuple(map(lanes.title, streams_of(hand_off.hazard))))
-    for hand_off, lanes in named:
+    accounts = [_account(findings, each, _finding(findings, each, apply_rules)) for each in findings.hand_offs]
+    siblings = _siblings(findings, accounts)
+    served: dict[Hashable, set[tuple[Hashable, ...]]] = defaultdict(set)
+    for hazard in (each.hazard for each in findings.hand_offs):
+        served[_guard_place(findings, hazard)].add(tuple(map(Lanes(findings, hazard).title, streams_of(hazard))))
+    for hand_off, account in zip(findings.hand_offs, accounts, strict=True):
         hazard = hand_off.hazard
-        finding = _finding(findings, hand_off, apply_rules)
-        notes = [*hand_off.assumptions]
-        if hand_off.reason:
-            notes.append(f"to settle it, {hand_off.reason.remedy}")
-        elif (guard := hazard.order.guard) and len(served[lanes.shown(guard.site).position]) == 1:
-            notes += narrower.advice(hazard, lanes)
-        stream = _listed_under(hazard)
-        tensor = lanes.words.tensor(hazard.launch, *((hazard.first, hazard.second) if isinstance(hazard, Race) else ()))
-        account = Account(
-            _scope(hazard, lanes),
-            lanes.title(stream),
-            tensor,
-            _route(hazard, tensor, lanes),
-            _explanation(hand_off, lanes, finding),
-            Moments(hazard, lanes).all(with_guards=hand_off.verdict is not Verdict.ORDERED or hazard.order.holds),
-            tuple(notes),
-            _creation(stream, lanes),
-            finding,
-        )
+        is_alone = len(served[_guard_place(findings, hazard)]) == 1
+        notes = (*account.notes, *(narrower.advice(hazard, Lanes(findings, hazard)) if is_alone else ()))
+        account = replace(account, notes=notes, siblings=tuple(siblings[hazard.cause]))
         yield replace(records.record_of(findings, hand_off), account=account)
+
+
+def _account(findings: Findings, hand_off: HandOff, finding: Diagnostic | None = None) -> Account:
+    hazard = hand_off.hazard
+    lanes, stream = Lanes(findings, hazard), _listed_under(hazard)
+    tensor = lanes.words.tensor(hazard.launch, *((hazard.first, hazard.second) if isinstance(hazard, Race) else ()))
+    remedy = [f"to settle it, {hand_off.reason.remedy}"] if hand_off.reason else []
+    return Account(
+        _scope(hazard, lanes),
+        lanes.title(stream),
+        tensor,
+        _route(hazard, tensor, lanes),
+        _explanation(hand_off, lanes, finding),
+        Moments(hazard, lanes).all(with_guards=hand_off.verdict is not Verdict.ORDERED or hazard.order.holds),
+        (*hand_off.assumptions, *remedy),
+        _creation(stream, lanes),
+        finding,
+    )
+
+
+def _siblings(findings: Findings, accounts: list[Account]) -> dict[Hashable, list[Account]]:
+    """By cause."""
+    named = {(each.path, each.span) for account in accounts for each in account.moments if "guard" in each.role}
+    causes = {each.hazard.cause for each in findings.hand_offs}
+    found: dict[Hashable, list[Account]] = defaultdict(list)
+    for entry in {id(each.hazard.entry): each.hazard.entry for each in findings.hand_offs}.values():
+        for hazard in Siblings(entry).find():
+            if hazard.cause in causes and (place := _guard_place(findings, hazard)) and place not in named:
+                named.add(place)
+                verdict = Verdict.ORDERED if hazard.order.holds else Verdict.UNVERIFIED
+                found[hazard.cause].append(_account(findings, HandOff(hazard, verdict)))
+    return found
+
+
+def _guard_place(findings: Findings, hazard: Race | Reuse) -> tuple[str, Span] | None:
+    site = hazard.order.guard and wording.in_file(findings, hazard.order.guard.site)
+    return (site.module.source.path, site.span) if site and site.node.end else None
 
 
 def _finding(findings: Findings, hand_off: HandOff, apply_rules: ApplyRules) -> Diagnostic | None:
@@ -88,12 +109,14 @@ def _explanation(hand_off: HandOff, lanes: Lanes, finding: Diagnostic | None) ->
         return hand_off.reason.why
     if hand_off.verdict is Verdict.FAULTY:
         return f"{finding.code} {finding.message}" if finding else "nothing orders it; it follows from another finding"
-    if order.guard is None or not order.holds:
+    if order.guard is None or (hand_off.verdict is Verdict.ORDERED and not order.holds):
         return "it needs no guard here, as the calls in view show"
     if isinstance(order.guard, Release):
         return "it needs no guard, as nothing in view allocates on that stream after it is freed"
     site = lanes.shown(order.guard.site)
     guard = f"`{lanes.code(site)}` on {lanes.place(site)}" if site.node.end else "the caller"
+    if not order.holds:
+        return f"perhaps ordered by {guard}"
     if isinstance(order.guard, Protect):
         return f"protected by {guard}"
     if isinstance(order.guard, Edge) and order.guard.kind is not Wait.WRITTEN:

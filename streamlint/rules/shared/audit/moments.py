@@ -89,7 +89,7 @@ class Moments:
             for edge in self._chain(order.guard):
                 yield from self._wait(role, edge)
         elif isinstance(order.guard, Protect):
-            yield from (self._protection(role, each) for each in self._beside(order.guard))
+            yield self._protection(role, order.guard)
         if isinstance(hazard, Reuse) and hazard.misplaced and not order.holds:
             yield self._protection("futile-guard", hazard.misplaced)
         elif isinstance(hazard, Race) and hazard.futile_wait:
@@ -106,22 +106,6 @@ class Moments:
                 ways.setdefault(edge.target, [*ways[edge.source], edge])
         way = [*ways.get(last.source, ()), last]
         return [edge for edge in way if edge.target.kind is not StreamKind.MARK]
-
-    def _beside(self, guard: Protect) -> Iterator[Protect]:
-        """A block's tensors make one hand-off, so the `record_stream` of each belongs to it."""
-        hazard = self._hazard
-        assert isinstance(hazard, Reuse)
-        block = hazard.block
-        used = {e.storage for e in self._events if isinstance(e, Access) and block and e.block is block}
-        seen = {guard.site.position}
-        yield guard
-        for event in self._events:
-            if isinstance(event, Protect) and event.stream is guard.stream and event.site.position not in seen:
-                origin = event.storage.origin
-                is_foreign = all(stream is not event.stream for _, stream in origin.streams)
-                if is_foreign and (event.storage in used or (block is not None and origin.block is block)):
-                    seen.add(event.site.position)
-                    yield event
 
     def _wait(self, role: MomentRole, wait: Edge | EmptyWait) -> Iterator[_Timed]:
         lanes = self._lanes
