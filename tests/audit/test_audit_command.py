@@ -128,6 +128,20 @@ def test_no_narrower_wait_is_named_where_two_streams_rest_on_it(hand_offs):
     assert [(each["verdict"], each["notes"]) for each in hand_offs(source, "join")] == [("ordered", [])] * 2
 
 
+def test_no_narrower_wait_is_named_for_a_pool_of_streams(hand_offs):
+    source = """\
+import torch
+
+pool, parts = [torch.cuda.Stream(), torch.cuda.Stream()], []
+for stream in pool:
+    with torch.cuda.stream(stream):
+        parts.append(torch.ones(8, device="cuda"))
+torch.cuda.synchronize()
+print(torch.cat(parts))
+"""
+    assert [(each["verdict"], each["notes"]) for each in hand_offs(source, "join")] == [("ordered", [])]
+
+
 def test_a_notebook_has_its_cells(hand_offs):
     cells = [{"cell_type": "code", "metadata": {}, "source": part} for part in JOINED.split("\n\n\n")]
     notebook = json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})

@@ -110,7 +110,7 @@ def _explanation(hand_off: HandOff, lanes: Lanes, finding: Diagnostic | None) ->
     if hand_off.verdict is Verdict.FAULTY:
         return f"{finding.code} {finding.message}" if finding else "nothing orders it; it follows from another finding"
     if order.guard is None or (hand_off.verdict is Verdict.ORDERED and not order.holds):
-        return "it needs no guard here, as the calls in view show"
+        return "it needs no guard of its own: the calls in view order it, or never bring the two ends together"
     if isinstance(order.guard, Release):
         return "it needs no guard, as nothing in view allocates on that stream after it is freed"
     site = lanes.shown(order.guard.site)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Race, Reuse
 from streamlint.analysis.domain.trace import HOST, Edge, Stream, StreamKind
+from streamlint.analysis.domain.values import ITEM
 from streamlint.rules.shared import spelling
 from streamlint.rules.shared.audit.lanes import Lanes
 from streamlint.rules.shared.audit.moments import streams_of
@@ -19,6 +20,8 @@ def advice(hazard: Race | Reuse, lanes: Lanes) -> list[str]:
     site = lanes.shown(guard.site)
     if guard.source.kind is not StreamKind.ANY or guard.target is not HOST or not site.node.end:
         return []
+    if _runs_on_several_streams(hazard):
+        return []
     awaited, waiter = streams_of(hazard)
     source, target = _spelt(hazard, site, awaited), _spelt(hazard, site, waiter)
     if source and waiter is HOST:
@@ -28,6 +31,15 @@ def advice(hazard: Race | Reuse, lanes: Lanes) -> list[str]:
     else:
         wait = f"that {lanes.phrase(waiter)} waits for {lanes.phrase(awaited)}"
     return [f"{lanes.place(site)} waits for the whole device; what is known to rest on it needs only {wait}"]
+
+
+def _runs_on_several_streams(hazard: Race | Reuse) -> bool:
+    """A block in a loop over a pool is one hand-off, but a wait for one of its streams would not do."""
+    if hazard.block is None:
+        return False
+    passes = (block for block in hazard.entry.trace.blocks if block.site.position == hazard.block.site.position)
+    streams = {stream for block in passes for _, stream in block.streams if stream.is_side}
+    return len(streams) > 1 or any((ITEM, "*") in stream.path for stream in streams)
 
 
 def _spelt(hazard: Race | Reuse, site: Site, stream: Stream) -> str | None:
