@@ -37,7 +37,8 @@ def _runs_on_several_streams(hazard: Race | Reuse) -> bool:
     """A block in a loop over a pool is one hand-off, but a wait for one of its streams would not do."""
     if hazard.block is None:
         return False
-    passes = (block for block in hazard.entry.trace.blocks if block.site.position == hazard.block.site.position)
+    place = hazard.block.site.position, hazard.block.entry_call
+    passes = (block for block in hazard.entry.trace.blocks if (block.site.position, block.entry_call) == place)
     streams = {stream for block in passes for _, stream in block.streams if stream.is_side}
     return len(streams) > 1 or any((ITEM, "*") in stream.path for stream in streams)
 
