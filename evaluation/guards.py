@@ -3,6 +3,7 @@
     python evaluation/guards.py labelled           the model-labelled guards: a needed one should bring a new report,
                                                    and a redundant one should not
     python evaluation/guards.py sample RELEASE...  a seeded sample of up to 12 unlabelled guards from each release
+    python evaluation/guards.py needless           deletes nothing: STL701 should stay off the needed guards
 
 The edited file is linted; for a cross-file or unlabelled guard that brings no report there, the whole release is.
 A deletion is marked if it brings only a new STL906. The releases themselves are not changed.
@@ -27,7 +28,7 @@ GUARDS = ("wait_stream", "wait_event", "record_stream")
 NOT_LIBRARY = re.compile(r"(^|/)(tests?|testing|benchmarks?|examples?|third_party)/|test_|bench")
 PER_RELEASE = 12
 KINDS = ("needed", "function", "class", "file", "cross-file", "redundant", "unlabelled")
-UNVERIFIED = "STL906"
+NEEDLESS, UNVERIFIED = "STL701", "STL906"
 
 
 def calls(source: bytes) -> dict[int, ast.Expr]:
@@ -80,6 +81,14 @@ def deletions(release: str, guards: list[Row]) -> Iterator[tuple[Row, str]]:
             yield guard, "reported" if codes - {UNVERIFIED} else "marked" if codes else "silent"
 
 
+def needless(release: str, guards: list[Row]) -> Iterator[tuple[Row, str]]:
+    """Each guard with whether STL701 calls it needless."""
+    found = lint(unpack(release), f"--select={NEEDLESS}", *sorted({guard["path"] for guard in guards}))
+    places = {report.place for report in found}
+    for guard in guards:
+        yield guard, "reported" if (guard["path"], int(guard["line"]), NEEDLESS) in places else "silent"
+
+
 def _reports(root: Path, target: str) -> set[tuple[str, int, str]]:
     found = lint(root, f"--extend-select={UNVERIFIED}", target)
     return {report.place for report in found if report.code < "STL9" or report.code == UNVERIFIED}
@@ -93,10 +102,10 @@ def _replace(file: Path, data: bytes) -> None:
 def main() -> int:
     parser = parser_for(__doc__)
     modes = parser.add_subparsers(dest="mode", required=True)
-    labelled, sampled = modes.add_parser("labelled"), modes.add_parser("sample")
-    labelled.add_argument("--table", type=Path, default=LABELS / "guards.tsv")
-    labelled.add_argument("--match", default="", help="only releases whose name contains this")
-    sampled.add_argument("releases", nargs="+", metavar="RELEASE", help=RELEASE_HELP)
+    for labelled in (modes.add_parser("labelled"), modes.add_parser("needless")):
+        labelled.add_argument("--table", type=Path, default=LABELS / "guards.tsv")
+        labelled.add_argument("--match", default="", help="only releases whose name contains this")
+    modes.add_parser("sample").add_argument("releases", nargs="+", metavar="RELEASE", help=RELEASE_HELP)
     options = parser.parse_args()
     by_release: dict[str, list[Row]] = {}
     if options.mode == "sample":
@@ -107,8 +116,9 @@ def main() -> int:
                 by_release.setdefault(row["release"], []).append(row)
 
     counts: Counter[tuple[str, str]] = Counter()
+    judge = needless if options.mode == "needless" else deletions
     for release, guards in by_release.items():
-        for guard, result in deletions(release, guards):
+        for guard, result in judge(release, guards):
             print(
                 f"{result}: {guard['verdict']} {guard['scope']} {release} {guard['path']}:{guard['line']}", flush=True
             )
@@ -116,7 +126,8 @@ def main() -> int:
     for kind in KINDS:
         if total := counts[kind, "all"]:
             reported, marked = counts[kind, "reported"], counts[kind, "marked"]
-            print(f"{kind}: reported {share(reported, total)}, or marked unverified {share(reported + marked, total)}")
+            more = f", or marked unverified {share(reported + marked, total)}" if judge is deletions else ""
+            print(f"{kind}: reported {share(reported, total)}{more}")
     return 0
 
 

@@ -131,6 +131,8 @@ def test_guards_are_deleted_from_a_copy(script, write, tmp_path):
         "redundant: reported 0/1 (0%), or marked unverified 0/1 (0%)",
     ]
     assert (tmp_path / "cache/demo-1.0/a.py").read_text() == ORDERED
+    needless = script("guards", "needless", "--table=guards.tsv").stdout.splitlines()[-2:]
+    assert needless == ["function: reported 0/1 (0%)", "redundant: reported 1/1 (100%)"]
 
 
 def test_cases_are_scored_and_edited(script, write):

@@ -133,8 +133,8 @@ def test_definitions_stay_unparsed_and_keep_their_identity(parsed):
     assert block.statements()[-1] is function
     assert not any("def" in code for code in parsed)
     assert function.code() is function.code()
-    assert "fast = None" in block.loose_text()
-    assert "inner" not in block.loose_text()
+    assert "fast = None" in block.loose_code()
+    assert "inner" not in block.loose_code()
 
 
 def test_heavy_modules_are_imported_only_when_needed():

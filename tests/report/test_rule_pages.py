@@ -22,9 +22,9 @@ def side_of(block, sign):
     return "".join(line[1:] + "\n" for line in block.splitlines() if line[:1] in ("", " ", sign))
 
 
-def codes_in(program, path):
+def codes_in(program, path, code):
     version = re.match(r"# torch: (\S+)", program)
-    settings = Settings(isolated=True, extend_select=["STL904"], torch_version=version and version[1])
+    settings = Settings(isolated=True, extend_select=["STL904", code], torch_version=version and version[1])
     return {finding.code for finding in lint_source(program, path, settings)}
 
 
@@ -33,8 +33,8 @@ def test_the_example_is_reported_and_its_fix_is_clean(code, tmp_path):
     path = tmp_path / ("example.cu" if code.startswith("STL5") else "example.py")
     for block in diff_blocks(code):
         assert all(line[:1] in " +-" for line in block.splitlines())
-        assert code in codes_in(side_of(block, "-"), path)
-        assert codes_in(side_of(block, "+"), path) == set()
+        assert code in codes_in(side_of(block, "-"), path, code)
+        assert codes_in(side_of(block, "+"), path, code) == set()
 
 
 @pytest.mark.parametrize("code", catalog.codes())
@@ -51,8 +51,8 @@ def test_the_rule_has_a_bad_fixture_and_a_fixed_twin(code):
     assert bad_files
     for bad in bad_files:
         good = bad.with_stem("good")
-        assert code in codes_in(bad.read_text(encoding="utf-8"), bad)
-        assert codes_in(good.read_text(encoding="utf-8"), good) == set()
+        assert code in codes_in(bad.read_text(encoding="utf-8"), bad, code)
+        assert codes_in(good.read_text(encoding="utf-8"), good, code) == set()
 
 
 def test_no_two_modules_share_a_code():

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from streamlint import Settings, lint_source
+from streamlint import Settings, catalog, lint_source
 from streamlint.config.resolver import Resolver
 from streamlint.fixing.loop import fix_source
 from streamlint.runner.assembly import by_file, finish
@@ -18,8 +18,11 @@ PROJECTS = sorted(
     for folder in FIXTURES.glob(pattern)
     if folder.is_dir() and any(folder.rglob("*.py"))
 )
-BAD = sorted(FIXTURES.rglob("bad.py"))
-GOOD = sorted(set(FIXTURES.rglob("*.py")) - set(BAD) - {path for each in PROJECTS for path in each.rglob("*.py")})
+# The twins of a rule that is off by default are replayed with its page.
+_APART = [*PROJECTS, *(FIXTURES / code.lower() for code in catalog.OPT_IN_CODES)]
+_FILES = sorted(path for path in FIXTURES.rglob("*.py") if not any(map(path.is_relative_to, _APART)))
+BAD = [path for path in _FILES if path.name == "bad.py"]
+GOOD = [path for path in _FILES if path.name != "bad.py"]
 MARKER = re.compile(r" *# expect: (STL\d+(?:, STL\d+)*)")
 
 
