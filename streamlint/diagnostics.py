@@ -120,6 +120,8 @@ class Diagnostic:
     timeline: tuple[Step, ...] = ()
     evidence: Evidence | None = None
     confirmation: Confirmation | None = None
+    hand_off: HandOffRecord | None = None
+    """The hand-off that a fix has to make ordered, if it lies in the same file."""
 
     @property
     def sort_key(self) -> tuple[str, int, int, int, str, str]:

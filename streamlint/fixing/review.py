@@ -3,80 +3,93 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from streamlint.diagnostics import Diagnostic, Edit, Span
-from streamlint.fixing.edits import Position, end_of, in_order, start_of
+from streamlint.diagnostics import Diagnostic, Edit, HandOffRecord, Span
+from streamlint.fixing.positions import Shift
 
 _NOT_CHECKED = ("STL901", "STL902", "STL903", "STL905")
 _LINE_NUMBER = re.compile(r"(?:\blines? |:)\d+")
+_ENDS = ("producer", "consumer")
+# No wait causes these, so they are about another use of the memory than the one that was reported.
+_OTHER_USES = ("other-end-out-of-view", "holder-out-of-view")
+
+
+class Linted(NamedTuple):
+    """What linting says about one content of a file."""
+
+    findings: Sequence[Diagnostic]
+    hand_offs: Sequence[HandOffRecord] | None = None
+    """None if the linter gives no verdicts."""
+    unverified: Sequence[Diagnostic] = ()
 
 
 def gist(finding: Diagnostic) -> tuple[str, ...]:
     """What a finding says, apart from where."""
-    texts = (finding.message, *(label.message for label in finding.related))
+    texts = (finding.message, *(label.message for label in finding.related if label.role in _ENDS))
     return finding.code, *(_LINE_NUMBER.sub("", text) for text in texts)
 
 
-def did_their_job(
-    targets: Sequence[Diagnostic], edits: Sequence[Edit], before: Sequence[Diagnostic], after: Sequence[Diagnostic]
-) -> bool:
-    """The targets are gone, the file can still be checked, and the inserted code is not itself at fault.
+class Review:
+    """Compares the findings from before and after some edits."""
 
-    Other findings may have come to light.
-    """
-    failures_before = {finding.code for finding in before if finding.code in _NOT_CHECKED}
-    if any(finding.code in _NOT_CHECKED and finding.code not in failures_before for finding in after):
-        return False
-    by_gist: dict[tuple[str, ...], list[Span]] = {}
-    for finding in after:
-        by_gist.setdefault(gist(finding), []).append(finding.span)
-    ordered = in_order(edits)
-    for target in targets:
-        if candidates := by_gist.get(gist(target)):
-            first, last = _moved(target.span, ordered)
-            if any(span.cell == target.span.cell and first <= start_of(span) <= last for span in candidates):
-                return False
-    known = set(map(gist, before))
-    return not any(
-        _in_inserted_text(finding.span, ordered)
-        for finding in after
-        if gist(finding) not in known and not (finding.fix and finding.fix.edits)
-    )
+    def __init__(self, edits: Iterable[Edit], before: Sequence[Diagnostic], after: Linted) -> None:
+        self._shift = Shift(edits)
+        self._before = before
+        self._after = after
+        self._places: dict[tuple[str, ...], list[Span]] = defaultdict(list)
+        for finding in after.findings:
+            self._places[gist(finding)].append(finding.span)
+
+    def did_harm(self) -> bool:
+        """The file can no longer be checked, or the inserted code is itself at fault."""
+        codes, known = {finding.code for finding in self._before}, set(map(gist, self._before))
+        return any(
+            (finding.code in _NOT_CHECKED and finding.code not in codes)
+            or (gist(finding) not in known and not _has_edits(finding) and self._shift.is_inserted(finding.span))
+            for finding in self._after.findings
+        )
+
+    def remains(self, finding: Diagnostic) -> bool:
+        return any(self._shift.leads_to(finding.span, span) for span in self._places.get(gist(finding), ()))
+
+    def is_mended(self, target: Diagnostic) -> bool:
+        """Silence is not enough: a wait in the wrong place can turn a fault into a doubt."""
+        if self.remains(target):
+            return False
+        promised, records = target.hand_off, self._after.hand_offs
+        if promised is None or records is None:
+            return not any(self._doubts(report, target) for report in self._after.unverified)
+        found = [
+            record
+            for record in records
+            if record.kind == promised.kind and self._shift.leads_to(promised.span, record.span)
+        ]
+        # A copy that now blocks hands nothing off.
+        return all(self._is_settled(record, target) for record in found) and (
+            bool(found) or self._shift.rewrites(promised.span)
+        )
+
+    def _is_settled(self, record: HandOffRecord, target: Diagnostic) -> bool:
+        """A place has the worst verdict of all the memory that passes there, so it may now be about other memory."""
+        if record.verdict == "unverified":
+            reports = (report for report in self._after.unverified if report.span == record.span)
+            return not any(self._doubts(report, target) for report in reports if f" {record.kind}:" in report.label)
+        return record.verdict == "ordered" or any(
+            finding.hand_off is not None and finding.hand_off.span == record.span and _has_edits(finding)
+            for finding in self._after.findings
+        )
+
+    def _doubts(self, report: Diagnostic, target: Diagnostic) -> bool:
+        """Whether an unverified hand-off has the target's own ends."""
+        if report.label.endswith(_OTHER_USES):
+            return False
+        old = [target.span, *(label.span for label in target.related if label.role in _ENDS)]
+        new = [label.span for label in report.related if label.role in _ENDS and label.path == report.path]
+        return bool(new) and all(any(self._shift.leads_to(span, end) for span in old) for end in new)
 
 
-def _in_inserted_text(span: Span, edits: Sequence[Edit]) -> bool:
-    placed = _placed(edits, span.cell)
-    return any(start_of(old) == end_of(old) and start <= start_of(span) < end for old, start, end in placed)
-
-
-def _moved(span: Span, edits: Sequence[Edit]) -> tuple[Position, Position]:
-    """Where the start of a span lies after the edits; a range if an edit touches it."""
-    place = start_of(span)
-    touching: list[Position] = []
-    moved = place
-    for old, new_start, new_end in _placed(edits, span.cell):
-        if start_of(old) > place:
-            break
-        if end_of(old) >= place:
-            touching += [new_start, new_end]
-        else:
-            moved = _shifted(place, end_of(old), new_end)
-    return (touching[0], touching[-1]) if touching else (moved, moved)
-
-
-def _placed(edits: Sequence[Edit], cell: int | None) -> Iterator[tuple[Span, Position, Position]]:
-    """Each edit's old span, with the start and end of its new text."""
-    old_end = new_end = (1, 1)
-    for edit in edits:
-        if edit.span.cell == cell:
-            line, column = _shifted(start_of(edit.span), old_end, new_end)
-            *ended, rest = edit.text.split("\n")
-            old_end, new_end = end_of(edit.span), (line + len(ended), len(rest) + (1 if ended else column))
-            yield edit.span, (line, column), new_end
-
-
-def _shifted(place: Position, old_end: Position, new_end: Position) -> Position:
-    """Moves a place that follows an edit along with that edit's end."""
-    line, column = place
-    return line + new_end[0] - old_end[0], column + new_end[1] - old_end[1] if line == old_end[0] else column
+def _has_edits(finding: Diagnostic) -> bool:
+    return finding.fix is not None and bool(finding.fix.edits)

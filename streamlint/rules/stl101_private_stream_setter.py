@@ -45,6 +45,6 @@ def _fix(findings: Findings, site: Site) -> Fix:
     # Only when every argument is an attribute of one stream is the public call the very same.
     owners = {syntax.at(site, node.value).text if isinstance(node, ir.Attr) else "" for node in arguments}
     if len(owners) != 1 or "" in owners or module is None or site.module is not findings.module:
-        return Fix(advice, "torch.cuda.set_stream(stream)")
+        return Fix(advice)
     text = f"{module}.set_stream({owners.pop()})"
     return Fix(advice, text, edits.replace_node(site, call, text), safe=True)

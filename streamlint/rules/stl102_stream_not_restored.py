@@ -31,7 +31,7 @@ from streamlint.analysis.domain.trace import StreamKind
 from streamlint.analysis.domain.values import Symbol
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, operands, spelling, state, syntax
+from streamlint.rules.shared import edits, naming, operands, spelling, state, syntax
 from streamlint.source import ir
 
 _NOTE = "all later work of this thread then runs on the wrong stream"
@@ -81,9 +81,12 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 def _try_finally(findings: Findings, hazard: StateHazard) -> Fix:
     switch, restore, module = hazard.site, hazard.other, hazard.site.module
     stream = spelling.stream(hazard, switch, hazard.stream)
-    header = (
-        f"with {spelling.device_module(switch, switch) or 'torch.cuda'}.stream({stream.text if stream else 'stream'}):"
-    )
+    backend = spelling.device_module(switch, switch)
+    header = ""
+    if stream and backend:
+        header = (
+            f"with {stream.text}:" if spelling.is_accelerator(backend) else f"with {backend}.stream({stream.text}):"
+        )
     advice = Fix("use a stream context, which restores on every exit", header)
     if module is not findings.module or restore is None or restore.statement not in syntax.following(switch):
         return advice
@@ -95,7 +98,9 @@ def _try_finally(findings: Findings, hazard: StateHazard) -> Fix:
     if body is None or cleanup is None:
         return advice
     change = edits.replace(module, start, end, f"{indent}try:\n{body}{indent}finally:\n{cleanup}")
-    return Fix("restore in a `finally`", f"finally:\n{edits.indent_unit(module)}{restore.text}", change)
+    unit = edits.indent_unit(module)
+    message = f"put what follows the switch under `try`, and line {syntax.first_line(restore)} under `finally`"
+    return Fix(message, f"try:\n{unit}...\nfinally:\n{unit}{restore.text}", change)
 
 
 def _source_of_none(hazard: StateHazard) -> list[tuple[Site | None, str]]:
@@ -132,7 +137,7 @@ def _save_instead_of_result(findings: Findings, switch: Site | None) -> Fix:
 
 def _example(switch: Site | None) -> str:
     module = (spelling.device_module(switch, switch) if switch else None) or spelling.DEFAULT_MODULE
-    call = switch.text if switch else f"{module}.set_stream(stream)"
+    call = switch.text if switch else "..."
     return f"previous = {module}.current_stream()\n{call}\n...\n{module}.set_stream(previous)"
 
 
@@ -171,7 +176,7 @@ def _restore_saved(findings: Findings, hazard: StateHazard) -> Fix:
     def restoring(name: str) -> str:
         return restore.text.replace(syntax.at(restore, argument).text, name)
 
-    if saved := spelling.spell(hazard, restore, _is_callers_stream):
+    if saved := naming.spell(hazard, restore, _is_callers_stream):
         return Fix("restore the saved stream", restoring(saved.text), edits.replace_node(restore, argument, saved.text))
     name, module = state.new_variable(findings, switch, restore, "previous"), spelling.device_module(switch, switch)
     if name is None or module is None:

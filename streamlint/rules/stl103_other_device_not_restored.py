@@ -68,9 +68,12 @@ def _restore_device(findings: Findings, hazard: StateHazard, last: Site | None) 
         return Fix("restore the caller's stream last, which restores its device too", first.text, change)
     module = spelling.device_module(switch, switch)
     name = state.new_variable(findings, switch, last, "source_device") if last else None
-    save = f"{name or 'source_device'} = {module or spelling.DEFAULT_MODULE}.current_device()"
-    restore = f"{_module_at(last, switch)}.set_device({name or 'source_device'})"
-    is_mechanical = name and module and not module.endswith("accelerator")
+    get, put = (
+        ("current_device_index", "set_device_index") if _is_accelerator(switch) else ("current_device", "set_device")
+    )
+    save = f"{name or 'source_device'} = {module or spelling.DEFAULT_MODULE}.{get}()"
+    restore = f"{_module_at(last, switch)}.{put}({name or 'source_device'})"
+    is_mechanical = name and module
     change = (
         edits.together(edits.insert_before(switch, save), edits.insert_after(last, restore))
         if last and is_mechanical
@@ -83,16 +86,23 @@ def _restore_destination(findings: Findings, hazard: StateHazard) -> Fix:
     switch, first = hazard.site, hazard.other
     module, stream = spelling.device_module(switch, switch), spelling.stream(hazard, switch, hazard.stream)
     name = state.new_variable(findings, switch, first, "destination_stream") if first else None
-    device = f"{stream.text if stream else 'stream'}.device"
+    advice = "save that device's stream before the switch, and restore it first"
+    if stream is None:
+        return Fix(advice)
+    device = f"{stream.text}.device"
     save = f"{name or 'destination_stream'} = {module or spelling.DEFAULT_MODULE}.current_stream({device})"
     restore = f"{_module_at(first, switch)}.set_stream({name or 'destination_stream'})"
-    is_mechanical = name and module and stream and not stream.may_be_none
+    is_mechanical = name and module and not stream.may_be_none
     change = (
         edits.together(edits.insert_before(switch, save), edits.insert_before(first, restore))
         if first and is_mechanical
         else ()
     )
-    return Fix("save that device's stream before the switch, and restore it first", f"{save}\n{restore}", change)
+    return Fix(advice, f"{save}\n{restore}", change)
+
+
+def _is_accelerator(switch: Site) -> bool:
+    return spelling.is_accelerator(_module_at(None, switch))
 
 
 def _module_at(restore: Site | None, switch: Site) -> str:

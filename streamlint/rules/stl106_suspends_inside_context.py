@@ -43,7 +43,9 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             "suspends inside the stream block",
             (hazard.other, "switched here"),
             note="the current stream belongs to the thread, not to this function",
-            fix=Fix(f"leave the block before the `{word}`", hazard.site.text, change),
+            fix=Fix(f"move the `{word}` out of the block", hazard.site.text, change)
+            if change
+            else Fix(f"leave the stream block before each `{word}`, and enter it again afterwards"),
         )
 
 

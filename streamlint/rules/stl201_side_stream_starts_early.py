@@ -21,10 +21,11 @@ run. Writing into a fresh `empty()` counts too: its block may still be in use on
 
 from collections.abc import Iterator
 
-from streamlint.analysis.domain.hazards import Fault
+from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, races, spelling, state
+from streamlint.rules.shared.naming import Expression
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
@@ -37,12 +38,6 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
         note = "switching to a stream does not make it wait"
         yield races.diagnostic(findings, race, words, "STL201", message, note=note)
     for hazard in state.with_faults(findings, Fault.SWITCHED_WITHOUT_WAIT):
-        site, stream = hazard.site, spelling.stream(hazard, hazard.site, hazard.stream)
-        current = spelling.current_stream(site)
-        line = (
-            f"{stream.text if stream else 'stream'}.wait_stream({current.text if current else spelling.CURRENT_STREAM})"
-        )
-        is_placed = stream and current and site.module is findings.module
         yield state.diagnostic(
             findings,
             hazard,
@@ -52,5 +47,16 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             "switches with no wait",
             (hazard.other, "a new stream"),
             note="switching to a stream does not make it wait",
-            fix=Fix("wait for the caller's stream first", line, edits.insert_before(site, line) if is_placed else ()),
+            fix=_wait_first(findings, hazard),
         )
+
+
+def _wait_first(findings: Findings, hazard: StateHazard) -> Fix:
+    site, advice = hazard.site, "make it wait for the caller's stream before the switch"
+    argument = spelling.entered_as(site)
+    stream = Expression(argument.text) if argument else spelling.stream(hazard, site, hazard.stream)
+    current = spelling.current_stream(site)
+    if stream is None or current is None:
+        return Fix(advice)
+    line = f"{stream.text}.wait_stream({current.text})"
+    return Fix(advice, line, edits.insert_before(site, line) if site.module is findings.module else ())

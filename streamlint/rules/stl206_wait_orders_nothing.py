@@ -28,11 +28,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from streamlint.analysis.domain.hazards import Fault, Futility, Race
-from streamlint.analysis.domain.trace import EmptyWait
+from streamlint.analysis.domain.trace import Edge, EmptyWait
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, races, state, syntax
+from streamlint.rules.shared import edits, races, spelling, state, syntax
 from streamlint.rules.shared.wording import Words
+from streamlint.source.walking import walk
 
 _WORDING = {
     Futility.ON_ITSELF: (
@@ -40,7 +41,10 @@ _WORDING = {
         "inside a stream block, `current_stream()` is that block's stream",
     ),
     Futility.NOT_YET_RECORDED: ("this event has not been recorded yet", "a wait covers only the recordings before it"),
-    Futility.IDLE_STREAM: ("this names a stream that did not do the work", "an event covers only its own stream"),
+    Futility.IDLE_STREAM: (
+        "this waits for a stream that did not do the work",
+        "a wait covers only the stream it names",
+    ),
     Futility.OTHER_DEVICE: ("this waits for another device", "`synchronize()` waits for the current device only"),
     Futility.DEFAULT_STREAM: (
         "this wait names the default stream, not the caller's",
@@ -53,7 +57,9 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.FUTILE_WAIT):
         assert race.futility is not None
         cause, note = _WORDING[race.futility]
-        message = f"{cause}, so nothing orders the uses of {races.name_of(race, words)}"
+        verb = "overwritten" if race.second.writes else "read"
+        earlier = f"{words.stream(race.first.stream)} has finished with it"
+        message = f"{cause}, so {races.name_of(race, words)} may be {verb} before {earlier}"
         fix = _fix(findings, race, words)
         yield races.diagnostic(findings, race, words, "STL206", message, note=note, fix=fix, primary="orders nothing")
     for hazard in state.with_faults(findings, Fault.SYNCHRONISES_IDLE_DEVICE):
@@ -64,7 +70,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             "this waits for the current device, and all the work is on another",
             "orders nothing",
             (hazard.other, "launched on another device"),
-            fix=Fix("name the device", f"{hazard.site.text.removesuffix(')')}device)"),
+            fix=Fix("pass the device that has the work to `synchronize`"),
         )
 
 
@@ -76,10 +82,28 @@ def _fix(findings: Findings, race: Race, words: Words) -> Fix:
         return _name_current_stream(race) or added
     if race.futility is Futility.NOT_YET_RECORDED:
         return _move_after_recording(race) or added
+    if race.futility is Futility.IDLE_STREAM:
+        return _name_working_stream(race, words) or replace(added, edits=())
     # In a helper, the same wait may do real work for another caller.
     block = race.second.block if race.second.stream.is_side else race.first.block
-    is_always_futile = block is not None and block.site.frame is wait.frame
-    return replace(added, edits=added.edits + edits.remove(wait)) if added.edits and is_always_futile else added
+    is_always_futile = race.futility is Futility.ON_ITSELF and block is not None and block.site.frame is wait.frame
+    if added.edits and is_always_futile and (removal := edits.remove(wait)):
+        return Fix(f"{added.message}, and drop line {syntax.first_line(wait)}", added.paste, added.edits + removal)
+    return added
+
+
+def _name_working_stream(race: Race, words: Words) -> Fix | None:
+    wait, edge = race.focus, race.futile_wait
+    idle = spelling.stream(race, wait, edge.source) if isinstance(edge, Edge) else None
+    working = spelling.stream(race, wait, race.first.stream, race.first.block)
+    if idle is None or working is None or working.may_be_none > idle.may_be_none or wait.statement is None:
+        return None
+    statement = syntax.at(wait, wait.statement)
+    mentions = [node for node in walk(wait.statement) if syntax.at(wait, node).text == idle.text != working.text]
+    if len(mentions) != 1:
+        return None
+    line, change = statement.text.replace(idle.text, working.text), edits.replace_node(wait, mentions[0], working.text)
+    return Fix(f"name {words.stream(race.first.stream)}, which did the work", line, change)
 
 
 def _name_current_stream(race: Race) -> Fix | None:

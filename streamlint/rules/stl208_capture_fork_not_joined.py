@@ -44,7 +44,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _fix(findings: Findings, hazard: StateHazard) -> Fix:
     advice, end = "join it before the capture ends", hazard.detail
-    fallback = Fix(advice, f"{spelling.CURRENT_STREAM}.wait_stream({spelling.guess(hazard.stream)})")
+    fallback = Fix("make the capturing stream wait for it before the capture ends")
     if end is None or end.module is not findings.module:
         return fallback
     block = end.statement if isinstance(end.statement, ir.With) else None

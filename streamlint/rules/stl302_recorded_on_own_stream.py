@@ -25,7 +25,7 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.hazards import Reuse
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, reuses, spelling, syntax
+from streamlint.rules.shared import edits, placing, reuses, spelling, syntax
 from streamlint.rules.shared.wording import quoted
 from streamlint.source import ir
 
@@ -40,29 +40,22 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
                 f"{quoted(tensor) if tensor else 'the tensor'}, "
                 f"so its use on {words.stream(reuse.use.stream)} is unprotected"
             )
-            fix = _fix(findings, reuse, tensor or "tensor")
+            fix = _fix(findings, reuse, tensor, words.stream(reuse.use.stream))
             yield reuses.diagnostic(findings, reuse, words, "STL302", message, fix, "has no effect")
 
 
-def _fix(findings: Findings, reuse: Reuse, tensor: str) -> Fix:
+def _fix(findings: Findings, reuse: Reuse, tensor: str, user: str) -> Fix:
     site, call, stream = reuse.focus, reuse.focus.node, reuse.use.stream
-    advice = "name the stream that uses it"
-    stream_name = spelling.stream(reuse, site, stream)
-    if stream_name is None and not stream.is_side:
-        if _is_in_stream_block(reuse):
-            return Fix(f"{advice}, after the stream block", f"{tensor}.record_stream({spelling.CURRENT_STREAM})")
+    found = spelling.stream(reuse, site, stream, reuse.use.block)
+    if found is None and not stream.is_side:
+        if placing.is_inside(site, reuse.allocation.block):
+            return Fix(f"save the current stream before {placing.line_of(findings, reuse.place)}, and name that one")
         owner = spelling.stream(reuse, site, reuse.owner)
-        stream_name = spelling.current_stream(site, stream, reuse.block, None if owner and owner.may_be_none else owner)
+        found = spelling.current_stream(site, stream, reuse.block, None if owner and owner.may_be_none else owner)
     arguments = syntax.arguments(call) if isinstance(call, ir.Call) else []
-    if stream_name is None or stream_name.may_be_none or site.module is not findings.module or len(arguments) != 1:
-        return Fix(advice, f"{tensor}.record_stream({spelling.guess(stream)})")
-    return Fix(
-        advice, f"{tensor}.record_stream({stream_name.text})", edits.replace_node(site, arguments[0], stream_name.text)
-    )
-
-
-def _is_in_stream_block(reuse: Reuse) -> bool:
-    block = reuse.allocation.block
-    site = reuse.focus.seen_from(block.site) if block else None
-    holder = block.site.statement if block else None
-    return site is not None and isinstance(holder, ir.With) and syntax.contains(holder, site.node)
+    advice = f"name {user}, which uses it"
+    if found is None or not tensor or len(arguments) != 1:
+        return Fix(advice)
+    is_mechanical = not found.may_be_none and site.module is findings.module
+    change = edits.replace_node(site, arguments[0], found.text) if is_mechanical else ()
+    return Fix(advice, f"{tensor}.record_stream({found.text})", change)

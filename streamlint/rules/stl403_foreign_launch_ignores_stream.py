@@ -21,19 +21,21 @@ operations that write their inputs and read their results.
 ```
 """
 
-import re
 from collections.abc import Iterator
 
+from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.trace import Access
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, races, spelling
+from streamlint.source import ir
 
+# For each library: the module that the line needs, and the line.
 _HANDOVERS = {
-    "CuPy": "with {cupy}.cuda.ExternalStream({stream}.cuda_stream):",
-    "Numba": "stream = numba.cuda.external_stream({stream}.cuda_stream)",
-    "TensorRT": "stream_handle={stream}.cuda_stream",
-    "Warp": "stream=warp.stream_from_torch({stream})",
+    "CuPy": ("cupy", "with {module}.cuda.ExternalStream({stream}.cuda_stream):"),
+    "Numba": ("numba.cuda", "stream = {module}.external_stream({stream}.cuda_stream)"),
+    "TensorRT": ("", "stream_handle={stream}.cuda_stream"),
+    "Warp": ("warp", "stream={module}.stream_from_torch({stream})"),
 }
 
 
@@ -54,7 +56,20 @@ def _fix(findings: Findings, launch: Access) -> Fix:
     stream = found.text if found else spelling.CURRENT_STREAM
     if library not in _HANDOVERS:
         return Fix("synchronise torch's stream before the launch, and this one after it", f"{stream}.synchronize()")
-    imported = re.search(r"(?m)^import (cupy)(?: as (\w+))? *(?:#|$)", site.module.source.text)
-    line = _HANDOVERS[library].format(cupy=(imported[2] or imported[1]) if imported else "cupy", stream=stream)
-    is_mechanical = library == "CuPy" and imported and found and site.module is findings.module
-    return Fix(f"hand {library} torch's current stream", line, edits.wrap(site, line) if is_mechanical else ())
+    needed, template = _HANDOVERS[library]
+    module, advice = _imported_as(site, needed), f"hand {library} torch's current stream"
+    if found is None or module is None:
+        return Fix(advice)
+    line = template.format(module=module, stream=stream)
+    return Fix(advice, line, edits.wrap(site, line) if library == "CuPy" and site.module is findings.module else ())
+
+
+def _imported_as(site: Site, dotted: str) -> str | None:
+    if not dotted:
+        return ""
+    imports = (each for node in site.module.body.statements() if isinstance(node, ir.Import) for each in node.names)
+    for each in imports:
+        source = f"{each.module}.{each.member}" if each.member else each.module
+        if f"{dotted}.".startswith(f"{source}."):
+            return each.local + dotted.removeprefix(source)
+    return None

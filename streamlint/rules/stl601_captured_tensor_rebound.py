@@ -34,14 +34,13 @@ from streamlint.source import ir
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for hazard in state.with_faults(findings, Fault.CAPTURED_TENSOR_REBOUND):
         site, statement = hazard.site, hazard.site.statement
-        target = (
-            syntax.at(site, statement.targets[0]).text if isinstance(statement, (ir.Assign, ir.Delete)) else "static"
-        )
+        target = syntax.at(site, statement.targets[0]).text if isinstance(statement, (ir.Assign, ir.Delete)) else ""
+        subject = f"`{target}` no longer holds" if target else "this frees"
         yield state.diagnostic(
             findings,
             hazard,
             "STL601",
-            f"`{target}` no longer holds the memory that the graph captured, which the replay still uses",
+            f"{subject} the memory that the graph captured, which the replay still uses",
             "the captured tensor goes here",
             (hazard.other, "captured here"),
             (hazard.detail, "replayed here"),
@@ -54,7 +53,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 def _fix(findings: Findings, site: Site, target: str) -> Fix:
     statement = site.statement
     if not isinstance(statement, ir.Assign) or statement.value is None or isinstance(statement.value, ir.Const):
-        return Fix("keep the tensor for as long as the graph is replayed", f"{target}.copy_(new)")
+        return Fix("keep the tensor for as long as the graph is replayed")
     line = f"{target}.copy_({syntax.at(site, statement.value).text})"
     is_plain = (
         len(statement.targets) == 1 and syntax.is_reference(statement.targets[0]) and site.module is findings.module

@@ -37,10 +37,10 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
         name = Words(findings, hazard).tensor(hazard.access) if hazard.access else "the output"
         if hazard.fault is Fault.OUTPUT_OVERWRITTEN:
             message, remark = f"{name} holds a graph's output that a later replay has overwritten", "overwrites it"
-            fix = Fix("keep a copy of the output after each replay", "output.clone()")
+            fix = Fix("keep a `clone()` of the output after each replay")
         else:
             message, remark = f"{name} is a graph's output, and the graph has not been replayed", "capture runs nothing"
-            fix = Fix("replay the graph first", "graph.replay()")
+            fix = Fix("call the graph's `replay()` first")
         yield state.diagnostic(
             findings,
             hazard,

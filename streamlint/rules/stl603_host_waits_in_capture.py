@@ -28,9 +28,7 @@ from streamlint.rules.shared import state, syntax, wording
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for hazard in state.with_faults(findings, Fault.HOST_WAITS_IN_CAPTURE):
         found = syntax.method_call(hazard.site.node)
-        on_device = (
-            syntax.at(hazard.site, found[1].value).text if found and found[1].name == "item" else "static.copy_(value)"
-        )
+        on_device = syntax.at(hazard.site, found[1].value).text if found and found[1].name == "item" else ""
         yield state.diagnostic(
             findings,
             hazard,

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from streamlint import Settings, catalog, lint_source
 from streamlint.config.resolver import Resolver
-from streamlint.fixing.loop import fix_source
-from streamlint.runner.assembly import by_file, finish
+from streamlint.fixing import Linted, fix_source
+from streamlint.runner.assembly import Callees, by_file, finish, plan_content
 from streamlint.runner.checker import Checker
-from streamlint.runner.tasks import plan_file
+from streamlint.runner.tasks import plan_file, plan_source
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 PROJECTS = sorted(
@@ -45,9 +45,22 @@ def unmarked(text):
     return MARKER.sub("", text)
 
 
-def lint(text, path):
+def settings_for(text):
     version = re.match(r"# torch: (\S+)", text)
-    return lint_source(text, path, Settings(isolated=True, torch_version=version[1] if version else None))
+    return Settings(isolated=True, torch_version=version[1] if version else None)
+
+
+def lint(text, path):
+    return lint_source(text, path, settings_for(text))
+
+
+def linted(data, path):
+    """What the command gives the fix loop: findings and verdicts."""
+    resolver = Resolver(settings_for(data.decode()))
+    task = plan_source(str(path), data, resolver)
+    found = by_file(map(Checker(), plan_content(task, Callees(resolver), 0)))
+    result = finish(task, found.get(str(Path(path).absolute())))
+    return Linted(result.findings, result.hand_offs, result.unverified)
 
 
 def lint_project(folder):
@@ -59,4 +72,4 @@ def lint_project(folder):
 
 
 def fix(text, path):
-    return fix_source(str(path), text.encode(), lambda data: lint(data.decode(), path), unsafe=True)
+    return fix_source(str(path), text.encode(), lambda data: linted(data, path), unsafe=True)

@@ -13,6 +13,7 @@ SAMPLES = dict(
 )
 # These have no mechanical fix, or none that could be placed; the finding stays, with advice.
 ADVICE_ONLY = {
+    "pairs/accepted_drafts_read_next_step",
     "pairs/batch_record_stream_skips_a_field",
     "pairs/numba_kernel_launched_without_stream",
     "pairs/offload_hook_swaps_data_under_compute",
@@ -20,7 +21,10 @@ ADVICE_ONLY = {
     "pairs/pycuda_copy_on_driver_stream",
     "pairs/request_handler_polls_inside_block",
     "pairs/tensorrt_enqueued_on_private_stream",
+    "stl204",
 }
+# The edit is right, but the analysis cannot show it, and so it is withdrawn.
+UNVERIFIABLE = {"fixes/serialises_double_buffer", "pairs/page_offsets_padded_after_upload"}
 
 
 def side_of(sample, sign):
@@ -37,7 +41,7 @@ def test_the_fixed_text(name, tmp_path):
 @pytest.mark.parametrize("name", [name for name in SAMPLES if name.startswith("advice: ")])
 def test_no_edit_is_offered_where_it_would_be_wrong(name, tmp_path):
     (finding,) = lint(side_of(SAMPLES[name], "-"), tmp_path / "sample.py")
-    assert finding.fix.paste and not finding.fix.edits
+    assert finding.fix.message and not finding.fix.edits
 
 
 @pytest.mark.parametrize("path", BAD, ids=name_of)
@@ -45,7 +49,10 @@ def test_a_fixed_case_is_clean_and_stays_as_it_is(path, tmp_path):
     text = unmarked(path.read_text(encoding="utf-8"))
     result = fix(text, tmp_path / "case.py")
     fixed = result.data.decode()
-    remaining = [finding for finding in result.remaining if finding.code != "STL402"]
+    remaining = [
+        finding for finding in result.remaining if finding.code != "STL402" and finding not in result.withdrawn
+    ]
     assert bool(remaining) == (name_of(path) in ADVICE_ONLY)
+    assert not result.withdrawn or name_of(path) in UNVERIFIABLE, "plain linting offers an edit that fails its check"
     assert fix(fixed, tmp_path / "case.py").data == result.data
     assert fixed.count("cuda.synchronize()") == text.count("cuda.synchronize()")

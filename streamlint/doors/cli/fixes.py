@@ -10,7 +10,7 @@ from functools import partial
 from streamlint.diagnostics import Diagnostic
 from streamlint.doors.cli.console import complain, inform, write_output
 from streamlint.doors.cli.linting import Linter
-from streamlint.fixing import FixError, FixResult, fix_source, has_fix, unified_diff, write_fixed
+from streamlint.fixing import FixError, FixResult, Linted, as_advice, fix_source, has_fix, unified_diff, write_fixed
 from streamlint.report import use_color
 from streamlint.runner.tasks import read_file
 
@@ -22,10 +22,12 @@ def apply_fixes(arguments: Namespace, linter: Linter, findings: list[Diagnostic]
     """Returns the findings that remain, the number fixed, and whether every file could be written."""
     fixed = 0
     unwritable: set[str] = set()
+    withdrawn: list[Diagnostic] = []
     for _ in range(MAX_ROUNDS):
         fixed_before = fixed
         writable = [finding for finding in findings if finding.path not in unwritable]
-        for path, original, result in _fix_each(arguments, linter, writable):
+        for path, original, result in _fix_each(arguments, linter, as_advice(writable, withdrawn)):
+            withdrawn += result.withdrawn
             try:
                 if path in linter.contents:
                     linter.contents[path] = result.data
@@ -40,7 +42,7 @@ def apply_fixes(arguments: Namespace, linter: Linter, findings: list[Diagnostic]
         findings = linter.lint_all()
     for data in linter.contents.values():
         write_output(data)
-    return findings, fixed, not unwritable
+    return as_advice(findings, withdrawn), fixed, not unwritable
 
 
 def print_diff(arguments: Namespace, linter: Linter, findings: list[Diagnostic]) -> bool:
@@ -48,7 +50,8 @@ def print_diff(arguments: Namespace, linter: Linter, findings: list[Diagnostic])
     terminal, color = sys.stdout.isatty(), use_color(sys.stdout)
     fixed = 0
     for path, original, result in _fix_each(arguments, linter, findings):
-        write_output(unified_diff(path, original, result.data, terminal=terminal, color=color))
+        if result.data != original:
+            write_output(unified_diff(path, original, result.data, terminal=terminal, color=color))
         fixed += len(result.fixed)
     if findings and not arguments.quiet:
         held_back = sum(has_fix(f, unsafe=True) and not has_fix(f, unsafe=arguments.unsafe_fixes) for f in findings)
@@ -63,6 +66,10 @@ def _fix_each(
     unsafe = arguments.unsafe_fixes
     for path in sorted({finding.path for finding in findings if has_fix(finding, unsafe=unsafe)}):
         original = linter.contents[path] if path in linter.contents else read_file(path)
-        result = fix_source(path, original, partial(linter.lint_content, path), unsafe=unsafe)
-        if result.data != original:
-            yield path, original, result
+        known = [finding for finding in findings if finding.path == path]
+        yield path, original, fix_source(path, original, partial(_lint, linter, path), unsafe=unsafe, findings=known)
+
+
+def _lint(linter: Linter, path: str, data: bytes) -> Linted:
+    result = linter.review_content(path, data)
+    return Linted(result.findings, result.hand_offs, result.unverified)

@@ -66,6 +66,11 @@ class Linter:
         own, elsewhere = self._guarded.lint_with_callees(data, path)
         return self._unless_baselined(own.findings, {path: data}), [*own.hand_offs, *elsewhere]
 
+    def review_content(self, path: str, data: bytes) -> Result:
+        """With the verdicts, by which a fix is judged."""
+        result = self._guarded.lint(data, path)
+        return result._replace(findings=self._unless_baselined(result.findings, {path: data}))
+
     def baselines(self) -> Baselines:
         """Read anew each time, like the configuration, since an editor's server outlives changes to both."""
         return Baselines(Resolver(self._settings))

@@ -70,16 +70,31 @@ def indented(indent: str, lines: str) -> str:
 
 def guarded(site: Site, line: str, *used: Expression) -> str:
     """The line, under a check of the values in it that may be None."""
-    checks = " and ".join(f"{expression.text} is not None" for expression in used if expression.may_be_none)
-    return f"if {checks}:\n{indent_unit(site.module)}{line}" if checks else line
+    return under(site, line, [f"{expression.text} is not None" for expression in used if expression.may_be_none])
+
+
+def under(site: Site, lines: str, checks: list[str]) -> str:
+    if not checks:
+        return lines
+    return f"if {' and '.join(dict.fromkeys(checks))}:\n{indented(indent_unit(site.module), lines).rstrip()}"
 
 
 def insert_before(site: Site, lines: str) -> Edits:
     indent = indentation(site)
     if indent is None or site.statement is None:
         return ()
-    start = line_start(site.module, site.statement.start)
+    start = _above_comments(site.module, line_start(site.module, site.statement.start), indent)
     return replace(site.module, start, start, indented(indent, lines))
+
+
+def _above_comments(module: Module, start: int, indent: str) -> int:
+    """A comment stays with the statement that it is about."""
+    while indent and start:
+        above = line_start(module, start - 1)
+        if not module.source.text.startswith(f"{indent}#", above) or module.mask[above:start].strip():
+            break
+        start = above
+    return start
 
 
 def insert_after(site: Site, lines: str) -> Edits:

@@ -7,16 +7,17 @@ that was launched since, so it is the choice only where nothing was, or where an
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
 
-from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.frames import Frame, Site
+from streamlint.analysis.domain.guards import TRUE
 from streamlint.analysis.domain.hazards import Race
-from streamlint.analysis.domain.trace import HOST, Access, Edge, StreamKind
-from streamlint.analysis.domain.values import Symbol
+from streamlint.analysis.domain.trace import HOST, Access, Edge, Via
+from streamlint.analysis.domain.values import Function
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
-from streamlint.rules.shared import edits, spelling, syntax, waits
+from streamlint.rules.shared import availability, edits, events, placing, scope, spelling, syntax
 from streamlint.rules.shared.naming import Expression
+from streamlint.rules.shared.placing import Insertion
 from streamlint.source import ir
 from streamlint.source.walking import walk
 
@@ -24,91 +25,117 @@ _ADVICE = "wait for the copy"
 
 
 def missing_wait(findings: Findings, race: Race) -> Fix:
-    for build in (_strengthen_wait, _await_recorded_event, _event_in_between, _event_across_loop, _event_across_calls):
-        fix = build(findings, race)
-        if fix is not None and fix.edits:
-            return fix
-    fallback = Fix(f"{_ADVICE} before the host gets here", f"{spelling.guess(race.first.stream)}.synchronize()")
-    return waits.inserted(_ADVICE, _stream_synchronisations(findings, race)) or fallback
-
-
-def _edges_between(race: Race) -> Iterator[Edge]:
-    events = race.entry.trace.events
-    return (e for e in events if isinstance(e, Edge) and race.first.index < e.index < race.second.index)
-
-
-def _recordings(race: Race) -> list[Edge]:
-    return [e for e in _edges_between(race) if e.source is race.first.stream and e.target.kind is StreamKind.MARK]
-
-
-def _precedes_host(findings: Findings, race: Race, site: Site) -> bool:
-    later = race.second.site.seen_from(site)
-    return site.module is findings.module and later is not None and syntax.always_precedes(site, later)
+    copy = f"the copy at {placing.line_of(findings, race.first.site)}"
+    recording = next(iter(events.recordings(race)), None)
+    event = f"the event recorded at {placing.line_of(findings, recording.site)}" if recording else ""
+    if placing.is_on_event_loop(race.second.site):
+        start = f"await {event}" if recording else f"record an event after {copy}, and await it"
+        return Fix(f"{start} through `asyncio.to_thread(event.synchronize)`; a direct wait would block the event loop")
+    builders = [_strengthen_wait, _await_recorded_event]
+    is_threaded = placing.worker_of(race.first.site) is not placing.worker_of(race.second.site)
+    has_device = bool(recording) or race.first.stream.is_side or availability.has_device(race.first.site)
+    if recording is None and not is_threaded:
+        if not has_device and (blocking := _block_in_copy(findings, race)):
+            return blocking
+        builders += [_event_in_between, _event_across_loop, _event_across_calls, _synchronise_stream]
+    fixes = (fix for build in builders if (fix := build(findings, race)))
+    if best := max(fixes, key=lambda fix: bool(fix.edits), default=None):
+        return best if has_device else Fix(f"where the tensor is on a GPU, {best.message}", best.paste)
+    start = f"`synchronize()` {event}" if recording else f"record an event after {copy}, and `synchronize()` it"
+    return Fix(f"{start} before the host {'reads' if race.first.writes else 'overwrites'} the memory")
 
 
 def _strengthen_wait(findings: Findings, race: Race) -> Fix | None:
     """The author waits for the right event, but makes a stream do the waiting."""
-    marks = {recording.target for recording in _recordings(race)}
-    for edge in _edges_between(race):
-        found = syntax.method_call(edge.site.statement)
-        if found is None or edge.source not in marks or not _precedes_host(findings, race, edge.site):
+    marks = {recording.target for recording in events.recordings(race)}
+    for edge in (event for event in placing.between(race) if isinstance(event, Edge) and event.source in marks):
+        found, later = syntax.method_call(edge.site.statement), race.second.site.seen_from(edge.site)
+        if not (found and later and edge.site.module is findings.module and syntax.always_precedes(edge.site, later)):
             continue
         call, method = found
         event = {"wait": method.value, "wait_event": next(iter(call.args), None)}.get(method.name)
         if event is not None and call is edge.site.node and syntax.is_reference(event):
             line = f"{syntax.at(edge.site, event).text}.synchronize()"
-            return Fix(
-                "make the host wait for the event, not a stream", line, edits.replace_node(edge.site, call, line)
-            )
+            message = f"make the host wait for the event, in place of the wait at line {syntax.first_line(edge.site)}"
+            return Fix(message, line, edits.replace_node(edge.site, call, line))
     return None
 
 
 def _await_recorded_event(findings: Findings, race: Race) -> Fix | None:
-    for recording in _recordings(race):
-        site = _host_place(race, recording.site)
-        if site is None or site.module is not findings.module or not syntax.always_precedes(recording.site, site):
-            continue
-        if event := spelling.spell(race, site, partial(_is_recorded_by, recording)):
-            return waits.inserted(_ADVICE, iter([(site, edits.guarded(site, f"{event.text}.synchronize()", event))]))
+    def candidates(recording: Edge) -> Iterator[Insertion]:
+        for use in _host_places(race):
+            for site in _above_loops(race, use):
+                event = events.spell(race, recording, site)
+                if event is None or not placing.is_steady(site, use, event.text):
+                    continue
+                if lines := _guarded(race, site, f"{event.text}.synchronize()", event):
+                    yield Insertion(site, lines, replaces=placing.later_twin(site, event.text, "synchronize"))
+
+    for recording in events.recordings(race):
+        advice = f"wait for the event recorded at {placing.line_of(findings, recording.site)},"
+        if fix := placing.fix_for(findings, advice, candidates(recording)):
+            return fix
     return None
 
 
-def _is_recorded_by(recording: Edge, event: Symbol) -> bool:
-    return recording in (event.marks or ())
+def _host_places(race: Race) -> list[Site]:
+    """In the function that launches the copy, the wait costs the other callers of a helper nothing."""
+    second = race.second
+    sites = [site for site in second.site.outward() if site.statement and site.node.end]
+    if second.via is Via.CALLER:
+        sites = [site for site in sites[:1] if isinstance(site.statement, ir.Return)]
+    usual = placing.before_access(second, race.first.site)
+    sites = [site for site in sites if site in usual or (usual and site.frame.depth < usual[-1].frame.depth)]
+    sites.sort(key=lambda site: site.frame is not race.first.site.frame)
+    return [site for site in sites if not placing.comes_too_early(race, site)]
 
 
-def _host_place(race: Race, within: Site) -> Site | None:
-    """Where the host should wait in the function of `within`."""
-    site = next((site for site in race.second.site.outward() if site.frame is within.frame), None)
-    return None if site is None else _above_loops(race, site)
+def _above_loops(race: Race, site: Site) -> list[Site]:
+    """The host waits once, before the outermost loop in which no copy starts."""
+    first = race.first
+
+    def is_copy(access: Access) -> bool:
+        is_alike = access.storage is first.storage or access.site.position == first.site.position
+        return is_alike and access.stream is not HOST
+
+    if placing.worker_of(first.site) is not placing.worker_of(site):
+        return [site]
+    return placing.above_loops(race, site, is_copy, may_suspend=False)
 
 
-def _above_loops(race: Race, site: Site) -> Site:
-    """The outermost loop around the site in which no copy starts, so that the host waits once."""
-    copies = [
-        place.node
-        for event in race.entry.trace.events
-        if isinstance(event, Access) and event.storage is race.first.storage and event.stream is not HOST
-        for place in event.site.outward()
-        if place.frame is site.frame
-    ]
-    if not any(isinstance(node, (ir.Yield, ir.Await)) for loop in syntax.loops_around(site) for node in walk(loop)):
-        for loop in syntax.loops_around(site):
-            if not any(syntax.contains(loop, copy) for copy in copies):
-                return syntax.at(site, loop)
-    return site
+def _guarded(race: Race, site: Site, line: str, *used: Expression) -> str | None:
+    first = race.first
+    launch = availability.launch_of(first.block, first.site)
+    return availability.guarded(site, line, launch, first.stream if first.stream.is_side else None, *used)
+
+
+def _block_in_copy(findings: Findings, race: Race) -> Fix | None:
+    """Code that also runs without a device cannot call a device module. A blocking copy needs none."""
+    site, call = race.first.site, race.first.site.node
+    flag = dict(call.keywords).get("non_blocking") if isinstance(call, ir.Call) else None
+    if not isinstance(flag, ir.Const) or site.module is not findings.module or placing.is_shared(site):
+        return None
+    is_read_at_once = syntax.in_frame(race.second.site, site) is not None and not _launches_in_between(race, site)
+    if not race.first.writes or not is_read_at_once:
+        return None
+    text = site.module.source.text
+    line = " ".join(f"{text[call.start : flag.start]}False{text[flag.end : call.end]}".split())
+    change = edits.replace_node(site, flag, "False")
+    return Fix(f"make the copy at line {syntax.first_line(site)} a blocking one", line, change)
 
 
 def _shared_function(findings: Findings, race: Race) -> tuple[Site, Site] | None:
     copy, host = race.first.site.seen_from(race.second.site), race.second.site.seen_from(race.first.site)
     if copy is None or host is None or copy.module is not findings.module or not (copy.node.end and host.node.end):
         return None
-    return copy, _above_loops(race, host)
+    return copy, _above_loops(race, host)[0]
 
 
 def _copy_stream(race: Race, site: Site) -> Expression | None:
     """The copy's stream, as written just after the statement that launches the copy."""
     first = race.first
+    if _guarded(race, site, "pass") != "pass":
+        return None
     if not first.stream.is_side:
         return spelling.current_stream(site, first.stream, first.block)
     found = spelling.stream(race, site, first.stream, first.block)
@@ -129,15 +156,8 @@ def _event_in_between(findings: Findings, race: Race) -> Fix | None:
 
 
 def _launches_in_between(race: Race, copy: Site) -> bool:
-    return any(
-        isinstance(event, Access)
-        and event.stream is race.first.stream
-        and race.first.index < event.index < race.second.index
-        and not any(
-            place.frame is copy.frame and syntax.contains(copy.node, place.node) for place in event.site.outward()
-        )
-        for event in race.entry.trace.events
-    )
+    work = (event for event in placing.between(race) if isinstance(event, Access) and event.stream is race.first.stream)
+    return any(not placing.happens_in(access, copy, copy.node) for access in work)
 
 
 def _event_across_loop(findings: Findings, race: Race) -> Fix | None:
@@ -154,64 +174,73 @@ def _event_across_loop(findings: Findings, race: Race) -> Fix | None:
 
 def _event_across_calls(findings: Findings, race: Race) -> Fix | None:
     """The two ends lie in different calls on one object, whose `__init__` made the buffer."""
-    origin = race.first.storage.origin.site
-    places = origin.outward() if origin else ()
-    made = next((site for site in places if site.frame.name.endswith(".__init__")), None)
-    if made is None or made.module is not findings.module or syntax.has_slots(made):
-        return None
-    copy, host = (
-        next((site for site in end.site.outward() if syntax.instance_name(made, site)), None)
-        for end in (race.first, race.second)
-    )
-    if copy is None or host is None or copy.module is not made.module or host.module is not made.module:
-        return None
+    for copy in race.first.site.outward():
+        host = next((site for site in race.second.site.outward() if syntax.instance_name(copy, site)), None)
+        made = _buffer_creation(copy) if host and host.frame is not copy.frame else None
+        if host and made and copy.module is host.module is findings.module and not syntax.has_slots(copy):
+            event = f"{syntax.instance_name(copy)}.{syntax.fresh_name(copy, '_copied')}"
+            return _lasting_event(race, event, made, copy, _above_loops(race, host)[0])
+    return None
+
+
+def _buffer_creation(copy: Site) -> Site | None:
+    """The statement of `__init__` that sets a pinned field which the copy names."""
+    function, constructor = copy.frame.function, syntax.constructor(copy)
     # Modules are often copied or pickled, which an event among their attributes would break.
-    owner = made.frame.function.owner if made.frame.function else None
-    if owner is None or owner.library_bases or made.frame in (copy.frame, host.frame):
+    if function is None or function.owner is None or constructor is None or function.owner.node.header()[0]:
         return None
-    event = f"{syntax.instance_name(made)}.{syntax.fresh_name(made, '_copied')}"
-    if not (levels := syntax.nesting(made)):
-        return None
-    return _lasting_event(race, event, syntax.at(made, levels[0][1]), copy, _above_loops(race, host))
+    frame = Frame(copy.module, Function(copy.module, constructor, function.owner), None, TRUE, copy.frame.variables)
+    for statement in constructor.code().body:
+        site = Site(frame, statement, statement)
+        is_named = any(syntax.at(site, target).text in copy.text for target in scope.targets(statement))
+        # One event for a ring of buffers would wait for the latest copy, not for the slot's own.
+        is_ring = any(isinstance(node, ir.Comprehension) for node in walk(statement))
+        if is_named and "pin_memory" in site.text and not is_ring:
+            return site
+    return None
 
 
 def _lasting_event(race: Race, event: str, made: Site, copy: Site, host: Site) -> Fix | None:
     """Waiting for an event that has not been recorded yet returns at once, so the first pass needs no check."""
     first = race.first
     module, stream = spelling.device_module(made, first.block.site if first.block else None), _copy_stream(race, copy)
-    if module is None or module.endswith("accelerator") or stream is None or not syntax.is_simple(copy.statement):
+    if module is None or spelling.is_accelerator(module) or stream is None or not syntax.is_simple(copy.statement):
+        return None
+    if first.stream.is_side and _guarded(race, made, "pass") != "pass":
         return None
     creation = f"{event} = {module}.Event()"
     fix = _event_fix(copy, f"{event}.record({stream.text if first.stream.is_side else ''})", host, event)
-    return Fix(fix.message, f"{creation}\n{fix.paste}", edits.together(edits.insert_before(made, creation), fix.edits))
+    message = f"make an event before line {syntax.first_line(made)}, {fix.message.replace('an event', 'it')}"
+    return Fix(message, f"{creation}\n{fix.paste}", edits.together(edits.insert_before(made, creation), fix.edits))
 
 
 def _event_fix(copy: Site, record: str, host: Site, event: str) -> Fix:
     wait = f"{event}.synchronize()"
     return Fix(
-        f"record an event after the copy, and wait for it before line {syntax.first_line(host)}",
+        f"record an event after line {syntax.first_line(copy)}, and wait for it before line {syntax.first_line(host)}",
         f"{record}\n{wait}",
         edits.together(edits.insert_after(copy, record), edits.insert_before(host, wait)),
     )
 
 
-def _stream_synchronisations(findings: Findings, race: Race) -> Iterator[waits.Insertion]:
+def _synchronise_stream(findings: Findings, race: Race) -> Fix | None:
+    return placing.fix_for(findings, _ADVICE, _stream_synchronisations(race))
+
+
+def _stream_synchronisations(race: Race) -> Iterator[Insertion]:
     first, block = race.first, race.second.block
-    places = [site for site in race.second.site.outward() if site.module is findings.module]
-    # In the function that launches the copy, the wait costs the helper's other callers nothing.
-    if (ends := _shared_function(findings, race)) and ends[0] is first.site and syntax.side_by_side(*ends):
-        places.insert(0, ends[1])
-    for place in places:
-        site = _above_loops(race, place)
-        if first.stream.is_side or block is not None:
-            stream = spelling.stream(race, site, first.stream)
-        else:
-            stream = spelling.current_stream(site, first.stream, first.block)
-        if stream:
-            yield site, edits.guarded(site, f"{stream.text}.synchronize()", stream)
+    for use in _host_places(race):
+        for site in _above_loops(race, use):
+            if first.stream.is_side or block is not None:
+                stream = spelling.stream(race, site, first.stream, first.block)
+            else:
+                stream = spelling.current_stream(site, first.stream, first.block)
+            if stream is None or not placing.is_steady(site, use, stream.text):
+                continue
+            if lines := _guarded(race, site, f"{stream.text}.synchronize()", stream):
+                yield Insertion(site, lines)
     # Inside a stream block, the caller's stream may have no name.
     while block is not None and not first.stream.is_side and first.index < block.index:
-        is_outermost = block.parent is None and block.site.module is findings.module
-        if is_outermost and (stream := spelling.current_stream(block.site, first.stream, block)):
-            yield block.site, f"{stream.text}.synchronize()"
+        if block.parent is None and (stream := spelling.current_stream(block.site, first.stream, block)):
+            yield Insertion(block.site, f"{stream.text}.synchronize()")
         block = block.parent

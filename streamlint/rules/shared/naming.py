@@ -2,47 +2,69 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from streamlint.analysis.domain.frames import Frame, Site
+from streamlint.analysis.domain.hazards import Hazard
 from streamlint.analysis.domain.values import ITEM, NONE, Choice, Mapping, Sequence, Symbol, Value
+from streamlint.rules.shared import scope, syntax
 
 _MAX_STEPS = 3
 _MAX_VISITS = 3000
+_BOOKKEEPING = ("parameters", "result", "entered")
 
 
 class Expression(NamedTuple):
     text: str
-    may_be_none: bool
+    may_be_none: bool = False
 
 
-def spell(site: Site, is_wanted: Callable[[Symbol], bool], module_frame: Frame | None) -> Expression | None:
+def spell(hazard: Hazard, site: Site, is_wanted: Callable[[Symbol], bool]) -> Expression | None:
     """The shortest expression that gives a wanted value just before the statement at `site`."""
-    pending = deque((name, value, 0) for name, value in _variables(site, module_frame))
+    found = spellings(hazard, site, lambda value: isinstance(value, Symbol) and is_wanted(value))
+    return next((expression for expression, _ in found), None)
+
+
+def spellings(hazard: Hazard, site: Site, is_wanted: Callable[[Value], bool]) -> Iterator[tuple[Expression, Value]]:
+    """Shortest first, each with the value that it gives."""
+    pending = deque((name, value, 0) for name, value in _variables(hazard, site))
     for _ in range(_MAX_VISITS):
         if not pending:
             break
         text, value, steps = pending.popleft()
-        options = [option for _, option in value.options] if isinstance(value, Choice) else [value]
-        if any(isinstance(option, Symbol) and is_wanted(option) for option in options):
-            return Expression(text, NONE in options)
+        options = options_of(value)
+        wanted = next(filter(is_wanted, options), None)
+        if wanted is not None and _is_usable(site, text):
+            yield Expression(text, scope.may_be_none(site, text, is_known_to=NONE in options)), wanted
         if steps < _MAX_STEPS:
             pending += ((text + suffix, part, steps + 1) for option in options for suffix, part in _parts(option))
-    return None
 
 
-def _variables(site: Site, module_frame: Frame | None) -> Iterator[tuple[str, Value]]:
-    position = site.statement.start if site.statement else site.node.start
+def options_of(value: Value) -> list[Value]:
+    return [option for _, option in value.options] if isinstance(value, Choice) else [value]
+
+
+def _is_usable(site: Site, text: str) -> bool:
+    root = scope.root_of(text)
+    if not scope.is_bound(site, root) or scope.is_set_later(site, root) or not scope.has_attribute(site, text):
+        return False
+    is_foreign_private = "._" in text.removeprefix(f"{syntax.instance_name(site)}.")
+    # One run's `streams[0]` is not what a loop over the streams means.
+    is_made_up = is_foreign_private or re.search(r"\[\d", text) is not None
+    return not is_made_up or text in site.module.source.text
+
+
+def _variables(hazard: Hazard, site: Site) -> Iterator[tuple[str, Value]]:
+    module_frame, hidden = hazard.entry.module_frames.get(site.module.location), set[str]()
     frame: Frame | None = site.frame
     while frame is not None:
         for name, value in frame.variables.items():
-            is_parameter = frame.function is not None and any(p.name == name for p in frame.function.code.parameters)
-            if isinstance(name, str) and (
-                frame is not site.frame or is_parameter or frame.bound_at.get(name, position + 1) <= position
-            ):
+            if isinstance(name, str) and name not in hidden:
                 yield name, value
+        hidden.update(frame.function.code.local_names if frame.function else ())
         frame = frame.enclosing or (module_frame if frame.function is not None else None)
 
 
@@ -50,7 +72,7 @@ def _parts(value: Value) -> Iterator[tuple[str, Value]]:
     if isinstance(value, Symbol):
         for key, part in value.cells.items():
             step = key[1] if isinstance(key, tuple) and key[0] == "initially" else key
-            if isinstance(step, str) and step not in ("parameters", "result", "entered"):
+            if isinstance(step, str) and step not in _BOOKKEEPING:
                 yield f".{step}", part
             elif isinstance(step, tuple) and step[0] == ITEM and isinstance(step[1], (int, str)):
                 yield _subscript(step[1]), part

@@ -7,9 +7,10 @@ from streamlint.analysis.domain.trace import Access, Storage, Via
 from streamlint.analysis.domain.values import Choice, Mapping, Sequence, Symbol, Value
 from streamlint.rules.shared import syntax
 from streamlint.source import ir
-from streamlint.source.walking import walk
+from streamlint.source.walking import last_name, walk
 
 _WHOLE_VIEWS = ("T", "mT", "H", "mH", "data")
+_JOINERS = ("cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack")
 _MAX_CONTAINER_DEPTH = 4
 
 
@@ -18,7 +19,7 @@ def operand(access: Access, site: Site | None = None) -> Site | None:
     found = None
     for step in access.site.outward():
         if step is access.site:
-            found = spelled(access)
+            found = spelled(access) or _list_given(access)
         elif found is not None:
             found = _argument_for(found, step)
         if found is None and not access.library:
@@ -52,6 +53,19 @@ def spelled(access: Access) -> Site | None:
     return syntax.at(site, node)
 
 
+def takes_a_list(call: ir.Node) -> bool:
+    """Whether the first argument is a list of tensors."""
+    name = last_name(call)
+    return isinstance(call, ir.Call) and bool(call.args) and (name in _JOINERS or name.startswith("_foreach_"))
+
+
+def _list_given(access: Access) -> Site | None:
+    call = access.site.node
+    if isinstance(call, ir.Call) and takes_a_list(call) and last_name(call) in _JOINERS and not access.writes:
+        return syntax.at(access.site, call.args[0]) if syntax.is_reference(call.args[0]) else None
+    return None
+
+
 def _is_alike(site: Site, node: ir.Node, other: ir.Node) -> bool:
     return type(node) is type(other) and syntax.at(site, node).text == syntax.at(site, other).text
 
@@ -62,13 +76,13 @@ def _receiver_written(access: Access) -> ir.Node | None:
     if found is None or not access.writes or access.via not in (Via.OPERATION, Via.TRANSFER):
         return None
     receiver, name = found[1].value, found[1].name
-    is_tensor = _holds(_value_of(access.site.frame, receiver), access.storage)
+    is_tensor = _holds(value_of(access.site.frame, receiver), access.storage)
     return receiver if name.endswith("_") and is_tensor else None
 
 
 def _is_instance(site: Site, node: ir.Expr) -> bool:
     """Tells `batch.data` and `self.T`, which are tensors of their own, from views."""
-    value = _value_of(site.frame, node)
+    value = value_of(site.frame, node)
     return isinstance(value, Symbol) and (value.cls is not None or value.storage is None)
 
 
@@ -90,14 +104,14 @@ def _argument_for(inner: Site, caller: Site) -> Site | None:
 
 def _holder(site: Site, storage: Storage) -> Site | None:
     """A variable or attribute in the expression that is the tensor, or a container with it inside."""
-    nodes = (node for node in walk(site.node) if _holds(_value_of(site.frame, node), storage))
+    nodes = (node for node in walk(site.node) if _holds(value_of(site.frame, node), storage))
     return next((syntax.at(site, node) for node in nodes), None)
 
 
-def _value_of(frame: Frame, node: ir.Node) -> Value | None:
+def value_of(frame: Frame, node: ir.Node) -> Value | None:
     if isinstance(node, ir.Name):
         return frame.variables.get(node.id)
-    if isinstance(node, ir.Attr) and isinstance(owner := _value_of(frame, node.value), Symbol):
+    if isinstance(node, ir.Attr) and isinstance(owner := value_of(frame, node.value), Symbol):
         return owner.cells.get(node.name) or owner.cells.get(("initially", node.name))
     return None
 

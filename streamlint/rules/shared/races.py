@@ -9,7 +9,7 @@ from streamlint.analysis.domain.hazards import Basis, Race
 from streamlint.analysis.domain.trace import HOST, Birth, EmptyWait, StreamKind, Via
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
-from streamlint.rules.shared import evidence, host_waits, syntax, timeline, waits, wording
+from streamlint.rules.shared import evidence, host_waits, near_misses, syntax, timeline, waits, wording
 from streamlint.rules.shared.wording import Words
 
 
@@ -70,23 +70,26 @@ def diagnostic(
     first, second, entry, focus = race.first, race.second, race.entry, words.focus
     fix = fix or missing_wait(findings, race, words)
     notes = [note] if note else []
-    if _is_callers_write(race):
-        given = first.site.text
-        name = f"`{given}`" if given.isidentifier() else name_of(race, words)
-        notes.append(f"{name} comes from the caller, whose stream may still be writing it")
+    notes += _presumptions(race, words)
+    if race.basis is Basis.LEFT_PENDING and kind_of(race) in (Kind.MISSING_JOIN, Kind.OVERWRITE):
+        verb, function = "writing" if first.writes else "reading", wording.quoted(second.site.frame.name)
+        message = f"{words.stream(first.stream)} may still be {verb} {name_of(race, words)} when {function} returns"
     if (verdict := findings.verdict_on(race)) is not None:
         notes[:0] = verdict.assumptions
         if verdict.contradiction:
             message += ", and " + verdict.contradiction.format(stream=words.stream(race.launch.stream))
     label = _second_label(race, words)
+    inside = race.launch if race.moved_to or race.basis is Basis.LEFT_PENDING else second
     if focus.position != second.site.position:
-        inside = race.launch if race.moved_to or race.basis is Basis.LEFT_PENDING else second
-        label = primary or f"{'written' if inside.writes else 'read'} inside this call"
+        is_itself = focus.position == inside.site.position
+        label = primary or (
+            words.action(inside) if is_itself else f"{'written' if inside.writes else 'read'} inside this call"
+        )
     return Diagnostic(
         code,
         message,
         findings.module.source.path,
-        wording.reported_span(focus, focus if primary else wording.narrowed(focus, second)),
+        wording.reported_span(focus, focus if primary else wording.narrowed(focus, inside)),
         label=label,
         related=tuple(dict.fromkeys(_related(race, words))),
         notes=tuple(notes),
@@ -95,7 +98,21 @@ def diagnostic(
         evidence=Evidence(
             "race", entry.name, evidence.access(first), evidence.access(second), entry.methods, entry.parameters
         ),
+        hand_off=wording.hand_off_of(findings, race),
     )
+
+
+def _presumptions(race: Race, words: Words) -> Iterator[str]:
+    """What stands in for an end that is out of view."""
+    name = name_of(race, words)
+    if race.basis is Basis.LASTING:
+        yield f"{name} is older than this call, and {words.stream(race.first.stream)} may still have work on it"
+    elif race.basis is Basis.LEFT_PENDING:
+        yield f"{name} outlives the call, and whatever uses it next does not wait"
+    elif race.basis is Basis.LOOKUP:
+        yield f"{name} comes from a call that is out of view, which is taken to have computed it"
+    elif _is_callers_write(race):
+        yield f"{name} comes from the caller, whose stream may still be writing it"
 
 
 def _has_unseen_writer(race: Race) -> bool:
@@ -115,12 +132,14 @@ def _first_label(race: Race, words: Words) -> str:
 
 def _second_label(race: Race, words: Words) -> str:
     second = race.second
+    if race.basis is Basis.LEFT_PENDING:
+        return "the call ends here, with that work pending"
     return f"consumer: {words.action(second)}" if race.first.writes else words.action(second, "overwritten")
 
 
 def _when(race: Race) -> str:
     """Explains an earlier access that the reader would take for the later one."""
-    if _is_callers_write(race):
+    if _is_callers_write(race) or race.basis is Basis.LEFT_PENDING:
         return ""
     if race.first.entry_call is not race.second.entry_call:
         return " in an earlier call"
@@ -136,17 +155,17 @@ def _when(race: Race) -> str:
 def _related(race: Race, words: Words) -> Iterator[Label]:
     first, second, focus = race.first, race.second, words.focus
     if not _has_unseen_writer(race):
-        yield wording.label(wording.narrowed(first.site, first), _first_label(race, words), "producer")
+        if focus.position != first.site.position or focus.position == second.site.position:
+            yield wording.label(wording.narrowed(first.site, first), _first_label(race, words), "producer")
         yield from wording.calls_between(first.site, second.site, focus)
     if focus.position != second.site.position:
         yield wording.label(wording.narrowed(second.site, second), _second_label(race, words), "consumer")
     yield from wording.calls_between(second.site, focus if _has_unseen_writer(race) else first.site, focus)
     if isinstance(race.futile_wait, EmptyWait):
         yield from (wording.label(mark.site, "recorded only here") for mark in race.futile_wait.marks[:1])
-    elif race.futile_wait is None:
-        between = timeline.waits_between(race.entry.trace, first, second.stream, second.index)
-        flawed = [wait for wait in between if wait.flaw]
-        yield from (wording.label(wait.site, f"does not help: {wait.flaw}") for wait in flawed[-1:])
+    elif race.futile_wait is None and (miss := near_misses.nearest(race, words)):
+        yield wording.label(miss.site, f"does not help: {miss.flaw}")
+    yield from words.whereabouts(second.stream, first.stream)
 
 
 def _timeline(race: Race, words: Words, fix: Fix) -> tuple[Step, ...]:

@@ -33,7 +33,8 @@ def diagnostic(
     is_use = focus.position == use.site.position
     leads_to_use = any(site.position == focus.position for site in use.site.outward())
     taker = reuse.next_allocation.site if reuse.next_allocation else None
-    where = f"line {taker.span.line}" if taker and taker.module is findings.module else "its next allocation"
+    is_near = taker is not None and taker.module is findings.module
+    where = f"the allocation at line {taker.span.line}" if taker and is_near else "its next allocation"
     return Diagnostic(
         code,
         message,
@@ -54,6 +55,7 @@ def diagnostic(
             entry.methods,
             entry.parameters,
         ),
+        hand_off=wording.hand_off_of(findings, reuse),
     )
 
 
@@ -66,6 +68,7 @@ def _related(reuse: Reuse, words: Words) -> Iterator[Label]:
     used = wording.narrowed(use.site, use)
     if words.focus.position not in (use.site.position, used.position):
         yield wording.label(used, words.action(use), "consumer")
+    yield from words.whereabouts(use.stream, reuse.owner)
     if release.by_caller:
         yield wording.label(release.site, "the caller may drop it after this")
     else:

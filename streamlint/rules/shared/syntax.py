@@ -24,6 +24,32 @@ def at(site: Site, node: ir.Node) -> Site:
     return Site(site.frame, node, node if isinstance(node, ir.Stmt) else site.statement)
 
 
+def in_frame(site: Site, place: Site) -> Site | None:
+    """The site, or the call that leads to it, in the same run of the same function as `place`."""
+    return next((outer for outer in site.outward() if outer.frame is place.frame), None)
+
+
+def body_of(site: Site) -> list[ir.Stmt]:
+    return site.frame.function.code.body if site.frame.function else site.module.body.statements()
+
+
+def constructor(site: Site) -> ir.FunctionDef | None:
+    """The `__init__` that the class of the site's method defines itself."""
+    owner = site.frame.function.owner if site.frame.function else None
+    members = owner.node.body.definitions() if owner and owner.module is site.module else []
+    return next((each for each in members if isinstance(each, ir.FunctionDef) and each.name == "__init__"), None)
+
+
+def leaves_block(block: list[ir.Stmt]) -> bool:
+    last = block[-1] if block else None
+    return isinstance(last, (ir.Return, ir.Raise)) or (isinstance(last, ir.Jump) and last.kind != "pass")
+
+
+def can_be_repeated(site: Site) -> bool:
+    """Whether the expression means the same on a line of its own before its statement."""
+    return site.statement is not None and is_reference(site.node) and is_always_evaluated(site.statement, site.node)
+
+
 def first_line(site: Site) -> int:
     return at(site, site.statement or site.node).span.line
 
@@ -71,11 +97,11 @@ def is_always_evaluated(statement: ir.Stmt, node: ir.Node) -> bool:
 
 def nesting(site: Site) -> list[Level]:
     """From the body of the site's function down to its statement. Empty if that is not in the source."""
-    target, function = site.statement, site.frame.function
+    target = site.statement
     if target is None:
         return []
     levels: list[Level] = []
-    bodies = [function.code.body if function else site.module.body.statements()]
+    bodies = [body_of(site)]
     while level := next(((block, node) for block in bodies for node in block if contains(node, target)), None):
         levels.append(level)
         if level[1] is target:

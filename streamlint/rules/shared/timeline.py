@@ -21,11 +21,11 @@ class ShownWait(NamedTuple):
     waiter: Stream
     awaited: Stream
     flaw: str = ""
-    """Why it leaves the race open, if it joins just the two lanes concerned."""
+    """Why it leaves the race open, if it joins just the two streams concerned."""
 
 
 def waits_between(trace: Trace, first: Access, waiter: Stream, end: int) -> list[ShownWait]:
-    """The waits from `first` up to the index `end` that involve its lane or `waiter`."""
+    """The waits from `first` up to the index `end` that involve its stream or `waiter`."""
     found = []
     for wait, covered in _waits(trace, (first.stream, waiter), first.index, end):
         if wait.awaited is first.stream and wait.waiter in (waiter, HOST) and _ORDERING_CALL.search(wait.site.text):
@@ -38,7 +38,7 @@ def waits_between(trace: Trace, first: Access, waiter: Stream, end: int) -> list
 
 
 def _waits(trace: Trace, streams: tuple[Stream, Stream], start: int, end: int) -> Iterator[tuple[ShownWait, int]]:
-    """Each wait, with the index up to which it covers the awaited lane."""
+    """Each wait, with the index up to which it covers the awaited stream."""
     recordings: dict[Stream, Edge] = {}
     for event in trace.events:
         if isinstance(event, Edge) and event.target.kind is StreamKind.MARK:

@@ -1,174 +1,318 @@
-"""Builds the fix for a race between two streams: one wait between just those two, as late as possible."""
+"""Builds the fix for a race between two streams: one wait, which orders no more than the race needs."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain
 
 from streamlint.analysis.domain.frames import Site
-from streamlint.analysis.domain.hazards import Race
-from streamlint.analysis.domain.trace import Access, StreamKind
+from streamlint.analysis.domain.hazards import Basis, Race
+from streamlint.analysis.domain.trace import Access, Edge, Protect, StreamKind, Via
 from streamlint.analysis.domain.values import Role, Symbol
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
-from streamlint.rules.shared import edits, spelling, syntax
-from streamlint.rules.shared.wording import Words
+from streamlint.rules.shared import availability, edits, events, naming, operands, placing, scope, spelling, syntax
+from streamlint.rules.shared.naming import Expression
+from streamlint.rules.shared.placing import Insertion
+from streamlint.rules.shared.wording import Words, quoted
 from streamlint.source import ir
-from streamlint.source.walking import walk
-
-Insertion = tuple[Site, str]
-
-
-def places_for(findings: Findings, access: Access) -> Iterator[Site]:
-    """The statements before which the access's stream is already current, innermost first."""
-    last = access.site.seen_from(access.block.site) if access.block else None
-    for site in access.site.outward():
-        if site.module is findings.module:
-            yield site
-        if last is not None and site.frame is last.frame:
-            return
-
-
-def inserted(advice: str, candidates: Iterator[Insertion]) -> Fix | None:
-    """The first candidate that the layout of the code allows."""
-    for site, lines in candidates:
-        if change := edits.insert_before(site, lines):
-            return Fix(f"{advice} before line {syntax.first_line(site)}", lines, change)
-    return None
 
 
 def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
     first, second = race.first, race.second
     if first.stream.kind is StreamKind.COLLECTIVE:
-        advice = "wait for the collective"
-        fallback = Fix(
-            f"keep the collective's handle, and wait for it before {words.tensor(second)} is used", "work.wait()"
+        return _await_collective(findings, race, words)
+    waiter, awaited = words.stream(second.stream), words.stream(first.stream)
+    advice = f"make {waiter} wait for {awaited}"
+    if race.basis is Basis.LEFT_PENDING:
+        return _left_pending(findings, race, words)
+    for recording in events.recordings(race):
+        for_event = f"make {waiter} wait for the event recorded at {placing.line_of(findings, recording.site)}"
+        if fix := placing.fix_for(findings, f"{for_event},", _event_waits(race, recording)):
+            return fix
+        if first.stream.is_side and _relaunch(race, recording.index):
+            return Fix(f"{for_event}; waiting for {awaited} itself would also wait for its later work")
+    if _arrives_later(race):
+        return Fix(f"record an event where {words.tensor(second)} is written, and make {waiter} wait for it on receipt")
+    if fix := placing.fix_for(findings, advice, chain(_forks(race), _joins(race))):
+        return fix
+    if second.stream.kind is StreamKind.DEFAULT and first.stream.kind is StreamKind.ENTRY:
+        return Fix(f"record an event before handing the work over, and make {waiter} wait for it")
+    if race.forks and second.block:
+        return Fix(f"{advice} before the switch at {placing.line_of(findings, second.block.site)}")
+    return Fix(
+        f"record an event on {awaited} after {placing.line_of(findings, first.site)}, and make {waiter} wait for it"
+    )
+
+
+def _left_pending(findings: Findings, race: Race, words: Words) -> Fix:
+    """The work may be meant to run on after the call, and only the author knows who uses it next."""
+    name, stream = words.tensor(race.first), words.stream(race.first.stream)
+    advice = f"wait for {stream} wherever {name} is used next; if nothing is meant to overlap, wait"
+    fix = placing.fix_for(findings, advice, _joins_after_block(race))
+    return (
+        replace(fix, edits=()) if fix else Fix(f"wait for {stream}, or for an event on it, before {name} is used next")
+    )
+
+
+def _await_collective(findings: Findings, race: Race, words: Words) -> Fix:
+    if fix := placing.fix_for(findings, "wait for the collective", _collective_waits(race)):
+        return fix
+    handle = operands.result(race.first.site)
+    action = f"call `wait()` on {quoted(handle.text)}" if handle else "keep the collective's handle, and `wait()` on it"
+    return Fix(f"{action} before {words.tensor(race.second)} is used")
+
+
+def _collective_waits(race: Race) -> Iterator[Insertion]:
+    def is_its_handle(symbol: Symbol) -> bool:
+        return symbol.role is Role.WORK and any(mark.site is race.first.site for mark in symbol.marks or ())
+
+    kept = operands.result(race.first.site)
+    for site in placing.before_access(race.second, race.first.site) if race.second.via is not Via.CALLER else ():
+        work = naming.spell(race, site, is_its_handle)
+        if (
+            work is None
+            and kept
+            and syntax.always_precedes(kept, site)
+            and syntax.siblings(kept) is syntax.siblings(site)
+        ):
+            work = Expression(kept.text) if _is_set_once_between(kept, site) else None
+        if work is not None and not placing.comes_too_early(race, site):
+            lines = edits.guarded(site, f"{work.text}.wait()", work)
+            yield Insertion(site, lines, replaces=placing.later_twin(site, work.text, "wait"))
+
+
+def _is_set_once_between(kept: Site, site: Site) -> bool:
+    return not any(kept.node.end < each.node.start < site.node.start for each in scope.bindings(site, kept.text))
+
+
+def _event_waits(race: Race, recording: Edge) -> Iterator[Insertion]:
+    second = race.second
+    for site in chain(_hand_overs(race, recording), _before_second(race)):
+        event = events.spell(race, recording, site)
+        if event is None or placing.comes_too_early(race, site):
+            continue
+        saved = spelling.saved_stream(site, second.stream)
+        line = f"{saved.text}.wait_event({event.text})" if saved else f"{event.text}.wait()"
+        if lines := _guarded(race, site, line, event):
+            yield Insertion(site, lines, replaces=placing.later_twin(site, event.text, "wait"))
+
+
+def _hand_overs(race: Race, recording: Edge) -> Iterator[Site]:
+    """Where the author takes the tensor over, for all of its later users."""
+    second = race.second
+    frames = {site.frame for site in second.site.outward()}
+    for event in placing.between(race):
+        if not isinstance(event, Protect) or event.stream is not second.stream or event.index < recording.index:
+            continue
+        if event.storage in (second.storage, second.storage.container):
+            for site in event.site.outward():
+                if site.frame not in frames and site.statement and not placing.is_inside(site, race.first.block):
+                    yield site
+    handover = second.storage.handover
+    if handover is not None and not second.stream.is_side and not placing.is_inside(handover, race.first.block):
+        yield handover
+
+
+def _before_second(race: Race) -> list[Site]:
+    second = race.second
+    places = placing.before_access(second, race.first.site)
+    if second.via is Via.CALLER:
+        places = [
+            site for site in places[:1] if isinstance(site.statement, ir.Return) or second.storage.handover == site
+        ]
+    return [site for site in places if second.block or not placing.is_inside(site, race.first.block)]
+
+
+def _guarded(race: Race, site: Site, line: str, *used: Expression) -> str | None:
+    side = race.first if race.first.stream.is_side else race.second
+    return availability.guarded(site, line, availability.launch_of(side.block, side.site), side.stream, *used)
+
+
+def _relaunch(race: Race, after: int) -> Access | None:
+    """The first stream's next piece of work, if that starts before the second access."""
+    first = race.first
+    later = (event for event in placing.between(race) if isinstance(event, Access) and event.index > after)
+    return next((each for each in later if each.stream is first.stream and each.block is not first.block), None)
+
+
+def _arrives_later(race: Race) -> bool:
+    """A worker that enters its stream once and then serves a queue needs a wait for each item."""
+    second, block = race.second, race.second.block
+    inside = second.site.seen_from(block.site) if block and race.basis in (Basis.LASTING, Basis.LOOKUP) else None
+    if inside is None or block is None:
+        return False
+    opener = block.site.seen_from(inside) or block.site
+    loops = syntax.loops_around(inside)
+    return any(isinstance(loop, ir.While) and not syntax.contains(loop, opener.node) for loop in loops)
+
+
+def _forks(race: Race) -> Iterator[Insertion]:
+    """Waits before the stream block of the later access, if the earlier one comes before that block."""
+    first, second, block = race.first, race.second, race.second.block
+    if block is None or not second.stream.is_side or first.index > block.index:
+        return
+    if placing.worker_of(first.site) is not placing.worker_of(second.site) and not first.stream.is_side:
+        # The other thread has a current stream of its own.
+        return
+    is_outer = any(stream is first.stream for _, stream in block.outer)
+    for switch in _switches(race):
+        for site in _above_loops(race, switch, is_fork=True):
+            waiter = spelling.stream(race, site, second.stream, block)
+            if is_outer:
+                awaited = spelling.current_stream(site, first.stream, block, waiter)
+            else:
+                awaited = spelling.stream(race, site, first.stream, first.block)
+            if not (waiter and awaited) or not placing.is_steady(site, switch, waiter.text, awaited.text):
+                continue
+            if lines := _guarded(race, site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited):
+                yield Insertion(site, lines, replaces=_early_fork(race, site, waiter) if "\n" not in lines else None)
+
+
+def _switches(race: Race) -> list[Site]:
+    """The switch and the calls that lead to it, without those in helpers that switch for everyone."""
+    second, block = race.second, race.second.block
+    assert block is not None
+    working = {site.frame for site in second.site.outward()}
+    sites = [site for site in block.site.outward() if site.statement and not placing.comes_too_early(race, site)]
+    own = [site for site in sites if site.frame in working or not _switches_for_others(site)]
+    is_given = second.stream.is_argument or (own and _takes_its_stream(own[0]))
+    if is_given and race.basis is Basis.IN_VIEW and len(own) > 1 and placing.is_shared(own[0]):
+        is_outside = all(site.frame is not own[0].frame for site in race.first.site.outward())
+        return own[1:] if is_outside else own
+    return own
+
+
+def _switches_for_others(site: Site) -> bool:
+    """A plain setter also switches back, and a wait in it would join the two streams."""
+    function = site.frame.function
+    is_setter = function is not None and not function.code.is_generator and not isinstance(site.statement, ir.With)
+    return _takes_its_stream(site) and (is_setter or placing.is_shared(site))
+
+
+def _takes_its_stream(switch: Site) -> bool:
+    function = switch.frame.function
+    names = scope.names_in(switch.node) - {syntax.instance_name(switch)}
+    return function is not None and any(parameter.name in names for parameter in function.code.parameters)
+
+
+def _early_fork(race: Race, site: Site, waiter: Expression) -> Site | None:
+    """The author's own wait, where it merely comes before the write."""
+    waits = {
+        edge.site.statement
+        for edge in race.entry.trace.events
+        if isinstance(edge, Edge)
+        and (edge.source, edge.target) == (race.first.stream, race.second.stream)
+        and edge.site.frame is site.frame
+        and edge.site.text.startswith(f"{waiter.text}.wait_stream(")
+    }
+    return placing.earlier_twin(site, waiter.text, waits.__contains__)
+
+
+def _above_loops(race: Race, site: Site, *, is_fork: bool) -> list[Site]:
+    first, second, trace = race.first, race.second, race.entry.trace
+    if placing.worker_of(first.site) is not placing.worker_of(second.site):
+        return [site]
+    shared = {each.storage for each in trace.events if isinstance(each, Access) and each.stream is second.stream}
+
+    def renews(access: Access) -> bool:
+        return access.stream is first.stream and (first.stream.is_side or access.storage in shared)
+
+    places = placing.above_loops(race, site, renews, may_suspend=is_fork)
+    tensor = operands.operand(second, site) if is_fork else None
+    origins = [storage.origin.site for storage in shared if any(s is first.stream for _, s in storage.origin.streams)]
+    return [
+        place
+        for place in places
+        if place is site
+        or not (
+            any(each.frame is site.frame and syntax.contains(place.node, each.node) for each in _outward(origins))
+            # What the loop fetches may be computed as it goes.
+            or (
+                is_fork
+                and race.basis is not Basis.IN_VIEW
+                and not (tensor and placing.is_steady(place, site, tensor.text))
+            )
         )
-        return inserted(advice, _collective_waits(findings, race)) or fallback
-    advice = f"make {words.stream(second.stream)} wait for {words.stream(first.stream)}"
-    late = inserted(advice, _stream_waits(findings, race))
-    if late is not None and not _reaches_into_object(race, words.focus):
-        return late
-    return _join_after_block(findings, race, advice) or late or _advice(findings, race, advice)
+    ]
+
+
+def _outward(sites: list[Site | None]) -> Iterator[Site]:
+    return (outer for site in sites if site is not None for outer in site.outward())
+
+
+def _joins(race: Race) -> Iterator[Insertion]:
+    first = race.first
+    relaunch = _relaunch(race, first.index) if first.stream.is_side else None
+    is_pipeline = relaunch is not None and relaunch.site.position == first.site.position
+    if relaunch is not None and (site := _before_relaunch(race, relaunch)):
+        yield from _joins_before(race, site)
+        if is_pipeline:
+            return
+    late = [each for site in _before_second(race) for each in _joins_before(race, site)]
+    yield from (each for each in late if not _reaches_into_object(race, each.site))
+    if relaunch is None and not _overlaps(race):
+        yield from _joins_after_block(race)
+    yield from late
+
+
+def _before_relaunch(race: Race, relaunch: Access) -> Site | None:
+    """In a pipeline, a wait that comes before the next launch keeps the overlap."""
+    launch, use = relaunch.site.seen_from(race.second.site), race.second.site.seen_from(relaunch.site)
+    pair = syntax.side_by_side(launch, use) if launch and use else None
+    if pair is None or race.second.block is not None or not syntax.loops_around(pair[0]):
+        return None
+    # The launch that is awaited has to come from an earlier pass, or from further up.
+    site, first = pair[0], race.first.site.seen_from(pair[0])
+    if first is not None and first.frame is site.frame and syntax.contains(site.node, first.node):
+        return None if isinstance(site.node, (ir.For, ir.While)) else site
+    return site
+
+
+def _joins_before(race: Race, use: Site) -> Iterator[Insertion]:
+    first, second = race.first, race.second
+    if placing.comes_too_early(race, use) and not syntax.loops_around(use):
+        return
+    for site in _above_loops(race, use, is_fork=False):
+        awaited = spelling.stream(race, site, first.stream, first.block)
+        waiter = spelling.current_stream(site, second.stream, first.block, None if second.stream.is_side else awaited)
+        if not (awaited and waiter) or not placing.is_steady(site, use, awaited.text):
+            continue
+        if lines := _guarded(race, site, f"{waiter.text}.wait_stream({awaited.text})", awaited):
+            yield Insertion(site, lines)
 
 
 def _reaches_into_object(race: Race, site: Site) -> bool:
     """Whether the stream is another object's own, which had better join it for all of its callers."""
-    found = spelling.stream(race, site, race.first.stream)
+    found = spelling.stream(race, site, race.first.stream, race.first.block)
     owner, dot, _ = found.text.partition(".") if found else ("", "", "")
     return bool(dot) and owner != syntax.instance_name(site)
 
 
-def _join_after_block(findings: Findings, race: Race, advice: str) -> Fix | None:
-    """Not in a pipeline that launches the next item before this one is used: the wait would cover that too."""
+def _overlaps(race: Race) -> bool:
+    """Whether a wait straight after the block would hold up other work, of this caller or of others."""
+    block, second = race.first.block, race.second
+    if block is not None and race.basis is Basis.IN_VIEW and placing.is_shared(block.site):
+        return True
+    others = (event for event in placing.between(race) if isinstance(event, Access) and event.stream is second.stream)
+    return any(each.site.statement is not second.site.statement for each in others)
+
+
+def _joins_after_block(race: Race) -> Iterator[Insertion]:
     first, second, block = race.first, race.second, race.first.block
-    if block is None or not any(stream is second.stream for _, stream in block.outer) or _is_launched_again(race):
-        return None
-    for site in block.site.outward():
-        later = second.site.seen_from(site)
-        if not isinstance(site.statement, ir.With) or site.module is not findings.module or not site.statement.end:
-            continue
-        if later is not None and later.frame is site.frame and syntax.contains(site.statement, later.node):
-            return None
-        if syntax.can_jump_out(site.statement) or not (awaited := spelling.stream(race, site, first.stream, block)):
-            continue
-        if waiter := spelling.current_stream(site, second.stream, block, awaited):
-            lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
-            if change := edits.insert_after(site, lines):
-                return Fix(f"{advice} after the stream block at line {syntax.first_line(site)}", lines, change)
-    return None
-
-
-def _is_launched_again(race: Race) -> bool:
-    first = race.first
-    between = (event for event in race.entry.trace.events if first.index < event.index < race.second.index)
-    return any(
-        isinstance(event, Access) and event.stream is first.stream and event.block is not first.block
-        for event in between
-    )
-
-
-def _collective_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
-    def is_its_handle(symbol: Symbol) -> bool:
-        return symbol.role is Role.WORK and any(mark.site is race.first.site for mark in symbol.marks or ())
-
-    for site in places_for(findings, race.second):
-        if work := spelling.spell(race, site, is_its_handle):
-            yield site, edits.guarded(site, f"{work.text}.wait()", work)
-
-
-def _stream_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
-    yield from (fork for fork in _forks(race) if fork[0].module is findings.module)
-    first, second = race.first, race.second
-    for site in places_for(findings, second):
-        awaited = spelling.stream(race, site, first.stream)
-        beside = None if second.stream.is_side else awaited
-        if awaited and (waiter := spelling.current_stream(site, second.stream, first.block, beside)):
-            yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
-    yield from _event_waits(findings, race)
-
-
-def _event_waits(findings: Findings, race: Race) -> Iterator[Insertion]:
-    """Where the earlier stream has no name, an event recorded on it may have one."""
-
-    def covers_it(event: Symbol) -> bool:
-        last = event.marks[-1] if event.marks else None
-        return (
-            last is not None and last.source is race.first.stream and race.first.index < last.index < race.second.index
-        )
-
-    for site in places_for(findings, race.second) if race.first.entry_call is race.second.entry_call else ():
-        if event := spelling.spell(race, site, covers_it):
-            yield site, edits.guarded(site, f"{event.text}.wait()", event)
-
-
-def _forks(race: Race) -> Iterator[Insertion]:
-    """Waits just before the stream block of the later access, if the earlier one comes before that block."""
-    first, second, block = race.first, race.second, race.second.block
-    if block is None or not second.stream.is_side or first.index > block.index:
+    if block is None or not any(stream is second.stream for _, stream in block.outer):
         return
-    is_outer = any(stream is first.stream for _, stream in block.outer)
-    sites = list(block.site.outward())
-    if _is_in_bare_setter(block.site) and all(site.frame is not block.site.frame for site in second.site.outward()):
-        sites = [*sites[1:2], sites[0], *sites[2:]]
-    for site in sites:
-        shared = first.site.seen_from(site)
-        if site is not block.site and shared is not None and shared.position == site.position:
-            # Both ends lie inside this call, so a wait before it comes too early.
+    for site in block.site.outward():
+        if not isinstance(site.statement, ir.With) or not site.statement.end or syntax.can_jump_out(site.statement):
             continue
-        waiter = spelling.stream(race, site, second.stream, block)
-        if is_outer:
-            awaited = spelling.current_stream(site, first.stream, block, waiter)
-        else:
-            awaited = spelling.stream(race, site, first.stream)
-        if waiter and awaited:
-            yield site, edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited)
-
-
-def _is_in_bare_setter(switch: Site) -> bool:
-    """A helper that sets whichever stream it is given also switches back, and a wait there would join the two."""
-    function = switch.frame.function
-    if function is None or function.code.is_generator or isinstance(switch.statement, ir.With):
-        return False
-    names = {node.id for node in walk(switch.node) if isinstance(node, ir.Name)} - {syntax.instance_name(switch)}
-    return any(parameter.name in names for parameter in function.code.parameters)
-
-
-def _advice(findings: Findings, race: Race, advice: str) -> Fix:
-    """A line for the place where the side stream has a name, which may be in another file."""
-    for site, lines in _forks(race):
-        return Fix(f"{advice} before {_line_of(findings, site)}", lines)
-    first, second = race.first, race.second
-    if first.block is not None and not second.stream.is_side:
-        site = first.block.site
-        awaited = spelling.stream(race, site, first.stream, first.block)
-        if awaited and (waiter := spelling.current_stream(site, second.stream, first.block, awaited)):
-            lines = edits.guarded(site, f"{waiter.text}.wait_stream({awaited.text})", awaited)
-            return Fix(f"{advice} after the stream block at {_line_of(findings, site)}", lines)
-    line = f"{spelling.guess(second.stream)}.wait_stream({spelling.guess(first.stream)})"
-    is_handed_over = second.stream.kind is StreamKind.DEFAULT and first.stream.kind is StreamKind.ENTRY
-    return Fix(f"{advice} {'before handing the work over' if is_handed_over else 'between the two'}", line)
-
-
-def _line_of(findings: Findings, site: Site) -> str:
-    line = f"line {syntax.first_line(site)}"
-    return line if site.module is findings.module else f"{line} of {site.module.source.path}"
+        if second.via is not Via.CALLER and placing.happens_in(second, site, site.statement):
+            return
+        awaited = spelling.stream(race, site, first.stream, block)
+        waiter = spelling.current_stream(site, second.stream, block, awaited)
+        if (
+            awaited
+            and waiter
+            and (lines := _guarded(race, site, f"{waiter.text}.wait_stream({awaited.text})", awaited))
+        ):
+            yield Insertion(site, lines, after=True)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import pairwise
 
 from streamlint.analysis.domain.frames import Site
-from streamlint.analysis.domain.hazards import Hazard
-from streamlint.analysis.domain.trace import HOST, Access, Birth, Stream, StreamKind, Via
+from streamlint.analysis.domain.hazards import Hazard, Race, Reuse
+from streamlint.analysis.domain.trace import HOST, Access, Birth, Stream, StreamBlock, StreamKind, Via
 from streamlint.analysis.driver import Findings
-from streamlint.diagnostics import Label, Role, Span
-from streamlint.rules.shared import operands, spelling
+from streamlint.diagnostics import HandOffRecord, Label, Role, Span
+from streamlint.rules.shared import operands, spelling, syntax
+from streamlint.source import ir
 
 _MAX_NAME = 48
 _MAX_CALLS_SHOWN = 3
-_LANE_NAMES = {
+_UNNAMED = "a side stream"
+_CONTEXT = re.compile(r"ctx$|context$")
+_FIXED_NAMES = {
     StreamKind.HOST: "the host",
     StreamKind.DEFAULT: "the default stream",
     StreamKind.COLLECTIVE: "the collective's stream",
@@ -36,6 +40,13 @@ def in_file(findings: Findings, site: Site) -> Site:
 
 def label(site: Site, message: str, role: Role = "context") -> Label:
     return Label(site.module.source.path, first_line_of(site), message, role)
+
+
+def hand_off_of(findings: Findings, hazard: Race | Reuse) -> HandOffRecord | None:
+    place = hazard.place
+    if place.module is not findings.module:
+        return None
+    return HandOffRecord(place.module.source.path, first_line_of(place), hazard.kind, "faulty")
 
 
 def first_line_of(site: Site) -> Span:
@@ -66,41 +77,80 @@ class Words:
 
     def stream(self, stream: Stream | None) -> str:
         if stream is None:
-            return "a side stream"
+            return _UNNAMED
+        if not stream.is_side:
+            is_called = stream.kind is StreamKind.ENTRY and self.focus.frame.function is not None
+            kind = StreamKind.DEFAULT if stream.kind is StreamKind.ENTRY else stream.kind
+            return "the caller's stream" if is_called else _FIXED_NAMES.get(kind, "another stream")
         if stream not in self._streams:
-            name = self._stream(stream)
-            is_taken = stream.is_side and name in self._streams.values()
-            self._streams[stream] = f"another {name.removeprefix('a ').removeprefix('the ')}" if is_taken else name
+            free = (name for name in self._names(stream) if name not in self._streams.values())
+            self._streams[stream] = next(free, "a second side stream")
         return self._streams[stream]
 
-    def _stream(self, stream: Stream) -> str:
-        if stream.kind is StreamKind.ENTRY:
-            is_script = self.focus.frame.function is None
-            return _LANE_NAMES[StreamKind.DEFAULT] if is_script else "the caller's stream"
-        if not stream.is_side:
-            return _LANE_NAMES.get(stream.kind, "another stream")
-        if found := spelling.stream(self._hazard, self.focus, stream):
-            return quoted(found.text)
-        accesses = (event for event in self._hazard.entry.trace.events if isinstance(event, Access))
-        switch = next((access.block.site for access in accesses if access.stream is stream and access.block), None)
-        if switch is not None and switch.module is not self.focus.module:
-            return f"the side stream of {quoted(switch.frame.name)}"
-        return quoted(stream.name) if stream.name else "a side stream"
+    def _names(self, stream: Stream) -> Iterator[str]:
+        """Only what the reported file itself writes, best first."""
+        module, blocks = self.focus.module, self._blocks(stream)
+        switches = [site for block in blocks for site in block.site.outward() if site.module is module]
+        arguments = [argument for site in switches if (argument := spelling.entered_as(site))]
+        texts = [argument.text for argument in arguments if argument.frame is self.focus.frame]
+        found = spelling.stream(self._hazard, self.focus, stream)
+        texts += [found.text] if found and found.text in module.source.text else []
+        is_at_home = stream.home is not None and stream.home.module is module
+        is_made_here = stream.made is not None and stream.made.module is module
+        if stream.name and (is_at_home or is_made_here) and stream.name in module.source.text:
+            texts.append(stream.name)
+        texts += [argument.text for argument in arguments]
+        texts += [
+            site.text for site in switches[:1] if syntax.is_reference(site.node) and not _CONTEXT.search(site.text)
+        ]
+        yield from (quoted(text) for text in texts if not _CONTEXT.search(text))
+        yield _UNNAMED
+
+    def _blocks(self, stream: Stream) -> list[StreamBlock]:
+        """Those that entered the stream, the hazard's own first."""
+        hazard = self._hazard
+        own: list[StreamBlock | None] = []
+        if isinstance(hazard, Race):
+            own = [hazard.second.block, hazard.first.block]
+        elif isinstance(hazard, Reuse):
+            own = [hazard.use.block, hazard.allocation.block]
+        for blocks in (own, hazard.entry.trace.blocks):
+            if found := [block for block in blocks if block and any(each is stream for _, each in block.streams)]:
+                return found[:1]
+        return []
+
+    def whereabouts(self, *streams: Stream) -> Iterator[Label]:
+        """Where each side stream is entered, and where it is made if the file has no name for it."""
+        for stream in (stream for stream in streams if stream.is_side):
+            name, blocks = self.stream(stream), self._blocks(stream)
+            subject = name if name.startswith("`") else f"the {name.removeprefix('a ')}"
+            if stream.made is not None and stream.made.node.end and not (blocks and name.startswith("`")):
+                yield label(stream.made, f"{subject} is made here")
+            for block in blocks:
+                entered = block.site.seen_from(self.focus) or block.site
+                is_call = entered.position == self.focus.position or not isinstance(entered.statement, ir.With)
+                site = block.site if is_call else entered
+                if site.node.end and site.position != self.focus.position:
+                    yield label(site, f"{subject} is entered here")
 
     def stream_of(self, access: Access) -> str:
         is_foreign_default = bool(access.library) and access.stream.kind is StreamKind.ENTRY
-        return _LANE_NAMES[StreamKind.DEFAULT] if is_foreign_default else self.stream(access.stream)
+        return _FIXED_NAMES[StreamKind.DEFAULT] if is_foreign_default else self.stream(access.stream)
 
     def tensor_text(self, *accesses: Access) -> str:
         for access in accesses:
-            outward = (site for site in access.site.outward() if site.frame is self.focus.frame)
-            if (site := next(outward, None)) and (found := operands.operand(access, site)):
+            if (site := syntax.in_frame(access.site, self.focus)) and (found := operands.operand(access, site)):
                 return found.text
         for access in accesses:
-            if found := operands.operand(access):
+            if (found := operands.operand(access)) and found.module is self.focus.module:
                 return found.text
+        made = accesses[0].storage.origin.site
+        if made is not None and made.module is self.focus.module and (found := operands.result(made)):
+            return found.text
+        # Another file's local variable would mean nothing here.
         spelled = (access.spelling.text for access in accesses if access.spelling)
-        return next(spelled, accesses[0].storage.name)
+        texts = (text for text in (*spelled, accesses[0].storage.name) if text)
+        return next((text for text in texts if "." in text or text in self.focus.module.source.text), "")
 
     def tensor(self, *accesses: Access) -> str:
         if text := self.tensor_text(*accesses):
@@ -131,6 +181,7 @@ def calls_between(site: Site, other: Site, shown: Site) -> Iterator[Label]:
         if common is not None and inner.frame is common.frame:
             break
         is_obvious = _only_drives_methods(outer, inner) and outer.frame not in (other.frame, shown.frame)
+        is_obvious |= inner.frame.name == "<lambda>"
         if outer.position != shown.position and outer.node.end and not is_obvious:
             chain.append(label(outer, f"calls `{inner.frame.name}`", "call"))
     yield from chain[-_MAX_CALLS_SHOWN:]
