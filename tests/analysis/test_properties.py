@@ -15,6 +15,7 @@ from odd_programs import odd_program
 from rule_cases import BAD, GOOD, lint_project, name_of
 
 from streamlint import lint_source
+from streamlint.catalog import OPT_IN_CODES
 from streamlint.options import AnalysisOptions
 from streamlint.project import seeds
 from streamlint.project.modules import Project
@@ -24,14 +25,14 @@ CASES = {name_of(path): path for path in (*BAD, *GOOD)}
 
 
 def lint(source, *, shortcuts=True):
-    """With the unverified hand-offs. An internal error is raised here, not turned into a finding."""
+    """With the rules that are off by default. An internal error is raised here, not turned into a finding."""
     data = source.encode() if isinstance(source, str) else source
     version = (1, 1) if b"# torch: 1." in data else None
     return check_python("program.py", data, AnalysisOptions(version, shortcuts=shortcuts), Project()).diagnostics
 
 
 def faults(findings):
-    return [finding for finding in findings if finding.code != "STL906"]
+    return [finding for finding in findings if finding.code not in OPT_IN_CODES]
 
 
 @cache
