@@ -87,8 +87,18 @@ class Review:
         if report.label.endswith(_OTHER_USES):
             return False
         old = [target.span, *(label.span for label in target.related if label.role in _ENDS)]
-        new = [label.span for label in report.related if label.role in _ENDS and label.path == report.path]
-        return bool(new) and all(any(self._shift.leads_to(span, end) for span in old) for end in new)
+        new = [label for label in report.related if label.role in _ENDS]
+        here = [end.span for end in new if end.path == report.path]
+        is_complete = len(new) >= _ends_in_view(target)
+        return is_complete and all(any(self._shift.leads_to(span, end) for span in old) for end in here) and bool(here)
+
+
+def _ends_in_view(finding: Diagnostic) -> int:
+    """A presumed access by the caller stands at the place of the other end."""
+    evidence = finding.evidence
+    if evidence is None or evidence.kind != "race" or evidence.second is None:
+        return 1
+    return len({(end.path, end.span) for end in (evidence.first, evidence.second)})
 
 
 def _has_edits(finding: Diagnostic) -> bool:

@@ -41,10 +41,23 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             "STL105",
             f"{quoted(site.text)} is never entered, so the stream does not change",
             "builds a context manager and drops it",
-            fix=Fix(
-                "enter it with `with`", f"with {site.text}:", _entered(site) if site.module is findings.module else ()
-            ),
+            fix=_fix(findings, site),
         )
+
+
+def _fix(findings: Findings, site: Site) -> Fix:
+    statement, is_here = site.statement, site.module is findings.module
+    if isinstance(statement, ir.ExprStmt) and statement.value is site.node:
+        return Fix("enter it with `with`", f"with {site.text}:", _entered(site) if is_here else ())
+    for item, target in statement.items if isinstance(statement, ir.With) else ():
+        if isinstance(item, ir.BoolOp) and item.op == "and" and site.node in item.values and target is None:
+            items = ", ".join(syntax.at(site, part).text for part in item.values)
+            is_plain = (
+                is_here and site.module.source.text[item.start - 1] == " " and "#" not in syntax.at(site, item).text
+            )
+            change = edits.replace_node(site, item, items) if is_plain else ()
+            return Fix("`and` gives only its last operand: list the contexts with commas", f"with {items}:", change)
+    return Fix("enter it with `with`", f"with {site.text}:")
 
 
 def _entered(site: Site) -> edits.Edits:

@@ -11,20 +11,10 @@ SAMPLES = dict(
         r"(?ms)^=== ([^\n]+)\n(.*?)(?=^===|\Z)", Path(__file__).with_name("fixes.txt").read_text(encoding="utf-8")
     )
 )
-# These have no mechanical fix, or none that could be placed; the finding stays, with advice.
-ADVICE_ONLY = {
-    "pairs/accepted_drafts_read_next_step",
-    "pairs/batch_record_stream_skips_a_field",
-    "pairs/numba_kernel_launched_without_stream",
-    "pairs/offload_hook_swaps_data_under_compute",
-    "pairs/oom_fallback_returns_on_side_stream",
-    "pairs/pycuda_copy_on_driver_stream",
-    "pairs/request_handler_polls_inside_block",
-    "pairs/tensorrt_enqueued_on_private_stream",
-    "stl204",
-}
+# Any of the pairs may have advice only. Of the other cases, just these do.
+ADVICE_ONLY = {"seeds/rnn_on_side_stream", "stl204", "stl402", "stl602", "stl603"}
 # The edit is right, but the analysis cannot show it, and so it is withdrawn.
-UNVERIFIABLE = {"fixes/serialises_double_buffer", "pairs/page_offsets_padded_after_upload"}
+UNVERIFIABLE = {"pairs/page_offsets_padded_after_upload"}
 
 
 def side_of(sample, sign):

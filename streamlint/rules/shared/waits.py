@@ -69,7 +69,7 @@ def _collective_waits(race: Race) -> Iterator[Insertion]:
         return symbol.role is Role.WORK and any(mark.site is race.first.site for mark in symbol.marks or ())
 
     kept = operands.result(race.first.site)
-    for site in placing.before_access(race.second, race.first.site) if race.second.via is not Via.CALLER else ():
+    for site in _before_second(race):
         work = naming.spell(race, site, is_its_handle)
         if (
             work is None
@@ -89,7 +89,7 @@ def _is_set_once_between(kept: Site, site: Site) -> bool:
 
 def _event_waits(race: Race, recording: Edge) -> Iterator[Insertion]:
     second = race.second
-    for site in chain(_hand_overs(race, recording), _before_second(race)):
+    for site in chain(_hand_overs(race, recording.index), _before_second(race)):
         event = events.spell(race, recording, site)
         if event is None or placing.comes_too_early(race, site):
             continue
@@ -99,12 +99,12 @@ def _event_waits(race: Race, recording: Edge) -> Iterator[Insertion]:
             yield Insertion(site, lines, replaces=placing.later_twin(site, event.text, "wait"))
 
 
-def _hand_overs(race: Race, recording: Edge) -> Iterator[Site]:
+def _hand_overs(race: Race, after: int) -> Iterator[Site]:
     """Where the author takes the tensor over, for all of its later users."""
     second = race.second
     frames = {site.frame for site in second.site.outward()}
     for event in placing.between(race):
-        if not isinstance(event, Protect) or event.stream is not second.stream or event.index < recording.index:
+        if not isinstance(event, Protect) or event.stream is not second.stream or event.index < after:
             continue
         if event.storage in (second.storage, second.storage.container):
             for site in event.site.outward():
@@ -252,6 +252,8 @@ def _joins(race: Race) -> Iterator[Insertion]:
             return
     late = [each for site in _before_second(race) for each in _joins_before(race, site)]
     yield from (each for each in late if not _reaches_into_object(race, each.site))
+    if relaunch is None:
+        yield from (each for site in _hand_overs(race, first.index) for each in _joins_before(race, site))
     if relaunch is None and not _overlaps(race):
         yield from _joins_after_block(race)
     yield from late
