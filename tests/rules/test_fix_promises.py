@@ -45,6 +45,8 @@ def test_the_edit_is_the_one_that_a_maintainer_would_write(name, tmp_path):
     shutil.copytree(FIXTURES / "cases" / "fixes" / case, tmp_path / case)
     text = (tmp_path / name).read_text(encoding="utf-8")
     assert changed_lines(text, lint(text, tmp_path / name)[0], "+") == HARD_CASES[name]
+    result = fix(text, tmp_path / name)
+    assert result.fixed and not result.remaining
 
 
 @pytest.mark.parametrize("path", BAD, ids=name_of)
