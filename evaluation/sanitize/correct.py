@@ -2,7 +2,8 @@
 
     python evaluation/sanitize/correct.py
 
-The exit status is 1 if `--sanitize` reports anything or changes a result.
+The exit status is 1 if `--sanitize` reports anything or changes a result. Take timm 1.0.32 or later: the prefetcher of
+1.0.29 has a real bug.
 """
 
 import re

@@ -43,7 +43,9 @@ def under_streamlint(command: str, path: object, cwd: Path, **variables: str) ->
 def under_torch_sanitizer(command: str, cwd: Path, **variables: str) -> str:
     """It ends the program at the first race."""
     done = run(command, cwd, TORCH_CUDA_SANITIZER="1", **variables)
-    return "race" if "CSAN detected" in done.stderr else "failed" if done.returncode else "silent"
+    if "CSAN detected" in done.stderr:
+        return "race"
+    return f"failed with {done.stderr.strip().splitlines()[-1:]}" if done.returncode else "silent"
 
 
 def describe(finding: dict) -> str:

@@ -45,6 +45,18 @@ def step(wait):
     with torch.cuda.stream(side):
         return x + 1
 """
+UNVERIFIED = "import torch\n" + "".join(
+    f"""\
+def {name}(join):
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        x = torch.ones(4, device="cuda")
+    join(side)
+    x.record_stream(torch.cuda.current_stream())
+    return x + 1
+"""
+    for name in ("used", "unused")
+)
 
 
 def streamlint(folder, *arguments):
@@ -152,6 +164,16 @@ def test_predictions_and_hand_offs_are_judged_by_the_run(tmp_path, monkeypatch):
     assert (result.discovered, result.hand_offs, result.failure) == ([], (2, 1, 0), "")
 
 
+def test_the_run_settles_what_the_analysis_left_unverified(tmp_path):
+    (tmp_path / "library.py").write_text(UNVERIFIED)
+    wait = "lambda side: torch.cuda.current_stream().wait_stream(side)"
+    command = f"{PYTHON} -c 'import library, torch; library.used({wait})'"
+    done = streamlint(tmp_path, "--sanitize", command, "--extend-select", "STL906", "--output-format", "json")
+    verdicts = [(finding["code"], finding["confirmation"]["verdict"]) for finding in json.loads(done.stdout)]
+    assert verdicts == [("STL906", "not-reproduced"), ("STL906", "could-not-run")]
+    assert "1 settled by the run, 1 never reached" in done.stderr
+
+
 def watch(folder, device, source, launcher=PYTHON):
     (folder / "program.py").write_text(textwrap.dedent(source))
     with environment(device):
@@ -196,6 +218,18 @@ def test_a_pair_that_native_code_may_order_is_named_and_not_reported(tmp_path):
     result = watch(tmp_path, "simulated", source)
     assert [finding.span.line for finding in result.discovered] == [12]
     assert any(text.startswith("not judged") and ":10 " in text and text.endswith(":9)") for text in result.unseen)
+
+
+def test_a_thread_that_tidies_up_after_backward_ends_before_python_does(tmp_path):
+    source = f"""
+        import pathlib, threading, torch
+        torch.ones(4, device="cuda", requires_grad=True).sum().backward()
+        tidying = threading.Timer(0.01, pathlib.Path({str(tmp_path / "tidied")!r}).touch)
+        tidying.daemon = True
+        tidying.start()
+        """
+    watch(tmp_path, "simulated", source)
+    assert (tmp_path / "tidied").exists()
 
 
 @pytest.mark.parametrize("device", [pytest.param("gpu", marks=needs_gpu)])

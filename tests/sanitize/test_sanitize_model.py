@@ -137,6 +137,22 @@ def test_what_is_remembered_stays_bounded_though_the_host_never_waits():
     assert len(cache.uses[owner]) <= memory_module.MOST_USES and (4999, 5000, WRITE, None, None) in cache.uses[owner]
 
 
+@pytest.mark.parametrize("first_mode", [READ, WRITE])
+def test_accesses_left_unfiled_are_compared_in_their_order(first_mode):
+    faults = []
+    timeline, memory = Timeline(), Memory(faults.append)
+    owner, side = timeline.stream(0, 0), timeline.stream(0, 1)
+    block = Block(owner, 512)
+    awaited = Launch(owner, "awaited", "")
+    side.wait(owner.snapshot())
+    late = Launch(owner, "late", "")
+    block.size, (block.read, block.written) = 8, (awaited, late) if first_mode == READ else (late, awaited)
+    memory.touch(Launch(side, "beyond", ""), block, (520, 528, WRITE, None, None))
+    memory.touch(Launch(side, "within", ""), block, (516, 520, WRITE, None, None))
+    found = [(fault.first.stack, fault.first.writes, fault.second.stack) for fault in faults]
+    assert found == [("late", first_mode == READ, "within")]
+
+
 KERNEL = """
 def kernel(source, target, counts, rows, table, shifted, unused, offset, stride, BLOCK):
     positions = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)

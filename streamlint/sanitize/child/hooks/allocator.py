@@ -30,7 +30,7 @@ class Allocator:
                 self._check_release()
             if not self._process.has_used_cuda:
                 self._process.note_first_use()
-            self._blocks[address] = Block(self._process.current_stream())
+            self._blocks[address] = Block(self._process.current_stream(), address)
         except Exception:
             self._process.journal.error()
 

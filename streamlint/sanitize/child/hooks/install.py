@@ -5,8 +5,10 @@ from __future__ import annotations
 import atexit
 import contextlib
 import importlib
+import math
 import os
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -30,6 +32,7 @@ from .switching import Switching
 from .triton_launches import TritonLaunches
 
 OLDEST_TORCH = (2, 4)
+TIDYING_SECONDS = 0.5
 
 
 def install(journal: Journal, lines: Lines) -> None:
@@ -39,6 +42,7 @@ def install(journal: Journal, lines: Lines) -> None:
     journal.write("torch")
     process = Process(journal, lines)
     operators, trace = Operators(process), importlib.import_module("torch.cuda._gpu_trace")
+    operators.install()
     Ordering(process).install(trace)
     Allocator(process).install(trace)
     for hooks in (Captures, Switching, HostAccess, Handles, Libraries, TritonLaunches):
@@ -72,11 +76,22 @@ def install(journal: Journal, lines: Lines) -> None:
 
 
 def _follow_backward(process: Process) -> None:
+    ended = -math.inf
+
+    def let_autograd_finish() -> None:
+        """Its thread tidies up after `backward` has returned, and under these hooks that takes the interpreter's lock.
+
+        If Python has begun to shut down by then, it ends the thread inside a destructor, which aborts the process.
+        """
+        time.sleep(max(ended + TIDYING_SECONDS - time.monotonic(), 0))
+
     def run_backward(run: Function, /, *args: Any, **kwargs: Any) -> Any:
+        nonlocal ended
         outer, process.backward_caller = process.backward_caller, process.here()
         try:
             return run(*args, **kwargs)
         finally:
-            process.backward_caller = outer
+            process.backward_caller, ended = outer, time.monotonic()
 
     process.patch.around(torch.autograd, "_engine_run_backward", run_backward)
+    atexit.register(let_autograd_finish)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,6 +44,12 @@ class Operators(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         """`install` hides this code from the compiler at no cost for each call."""
         return False
+
+    def install(self) -> None:
+        """Before each operator torch looks for a rule that someone registered for this mode. There is never one."""
+        registry: Any = sys.modules.get("torch._library.simple_registry")
+        if find := getattr(registry, "find_torch_dispatch_rule", None):
+            registry.find_torch_dispatch_rule = lambda func, kind: None if kind is Operators else find(func, kind)
 
     @contextlib.contextmanager
     def in_this_thread(self) -> Iterator[None]:
@@ -111,7 +118,7 @@ class Operators(TorchDispatchMode):
         if type(result) is Tensor:
             if result.is_cuda and result.layout is torch.strided and (start := result.data_ptr()):
                 block = self._process.memory.blocks.get(start) or self._process.block_of(result)
-                if not block.uses:  # Otherwise it is a view after all.
+                if not block.is_used():  # Otherwise it is a view after all.
                     block.allocated = launch.stack
                     touched.append((result, WRITE))
         elif isinstance(result, (list, tuple)):

@@ -91,24 +91,30 @@ class Process:
             self.memory.touch(launch, self.memory.blocks.get(access[0]) or self.block_of(tensor), access)
 
     def touch_all(self, launch: Launch, touched: Touched) -> None:
-        """An operator's accesses, to tensors anywhere. The case of a block's first address is spelt out for speed."""
-        blocks, touch = self.memory.blocks, self.memory.touch
+        """An operator's accesses, to tensors anywhere. The usual case is spelt out for speed: see `Block`."""
+        blocks, stream = self.memory.blocks, launch.stream
         for tensor, mode in touched:
             try:
-                start = tensor.data_ptr()
-                if start in blocks:
-                    if tensor.is_contiguous():
-                        touch(launch, blocks[start], (start, start + tensor.nbytes, mode, None, None))
-                    else:
+                block = blocks.get(tensor.data_ptr())
+                if block is not None:
+                    size, grid = tensor.nbytes, None
+                    if not tensor.is_contiguous():
                         size, grid = layout(tensor.shape, tensor.stride(), tensor.element_size())
-                        touch(launch, blocks[start], (start, start + size, mode, grid, None))
-                    continue
             except RuntimeError:  # Sparse and nested tensors have no single block.
                 continue
-            if tensor.is_cuda:
-                self.touch(launch, tensor, mode)
-            elif self.pinned.by_start:
-                self.touch_on_host(access_to(tensor, mode))
+            if block is None:
+                if tensor.is_cuda:
+                    self.touch(launch, tensor, mode)
+                elif self.pinned.by_start:
+                    self.touch_on_host(access_to(tensor, mode))
+            elif grid or block.sole_user is not stream or size != (block.size or size) or (mode and stream.releases):
+                self.memory.touch(launch, block, (block.start, block.start + size, mode, grid, None))
+            elif not size:
+                continue
+            elif mode:
+                block.size, block.written = size, launch
+            else:
+                block.size, block.read = size, launch
 
     def block_of(self, tensor: torch.Tensor) -> Block:
         address = tensor.data_ptr()

@@ -20,8 +20,8 @@ class Buffer(Block):
     """NumPy has its address, so the host can write it without a call that is followed."""
 
     def __init__(self, start: int, end: int, holder: weakref.ref[object]) -> None:
-        super().__init__(None)
-        self.start, self.end, self.holder = start, end, holder
+        super().__init__(None, start)
+        self.end, self.holder = end, holder
 
     def is_being_written(self) -> bool:
         return any(use[0][2] for stream in list(self.uses) for use in self.uses_after(stream, stream.finished))

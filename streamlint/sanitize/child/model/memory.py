@@ -22,23 +22,47 @@ MOST_PARTS = 32
 
 
 class Block:
-    """One allocation, from when it is handed out until it is freed."""
+    """One allocation, from when it is handed out until it is freed.
 
-    __slots__ = ("owner", "born", "uses", "allocated", "recorded", "graphs", "output_of", "parts")
+    Most blocks never meet a second stream, and are always read or written whole. Such an access has nothing to be
+    compared with, so it may be left in `read` or `written`. It is filed among the `uses` when someone asks for them.
+    """
 
-    def __init__(self, owner: Stream | None) -> None:
-        self.owner = owner
+    size = 0
+    """The length of the accesses in `read` and `written`, which begin at `start`."""
+    read: Launch | None = None
+    written: Launch | None = None
+    allocated: Stack | None = None
+    recorded: tuple[tuple[Stream, Stack], ...] = ()
+    """The calls of `record_stream`."""
+    graphs: tuple[Graph, ...] = ()
+    """The graphs that have its address."""
+    output_of: Graph | None = None
+    parts = 0
+
+    def __init__(self, owner: Stream | None, start: int = 0) -> None:
+        self.owner, self.start = owner, start
         """The stream whose pool it is from. Host memory and other libraries' memory have none."""
         self.born = owner.tick if owner else 0
-        self.uses: dict[Stream, dict[Access, Launch]] = {}
+        self.sole_user = owner if owner and owner.graph is None else None
+        """The owner, until another stream or a capture uses it."""
+        self._uses: dict[Stream, dict[Access, Launch]] = {}
+
+    @property
+    def uses(self) -> dict[Stream, dict[Access, Launch]]:
         """For each stream, the latest launch of each access, oldest first."""
-        self.allocated: Stack | None = None
-        self.recorded: tuple[tuple[Stream, Stack], ...] = ()
-        """The calls of `record_stream`."""
-        self.graphs: tuple[Graph, ...] = ()
-        """The graphs that have its address."""
-        self.output_of: Graph | None = None
-        self.parts = 0
+        read, written, self.read, self.written = self.read, self.written, None, None
+        if read or written:
+            unfiled = [(launch, mode) for launch, mode in ((read, READ), (written, WRITE)) if launch]
+            for launch, mode in reversed(unfiled) if read and written and written.tick < read.tick else unfiled:
+                mine = self._uses.setdefault(launch.stream, {})
+                access = self.start, self.start + self.size, mode, None, None
+                mine.pop(access, None)
+                mine[access] = launch
+        return self._uses
+
+    def is_used(self) -> bool:
+        return bool(self.written or self.read or self._uses)
 
     def uses_after(self, stream: Stream, tick: int) -> list[Use]:
         """Latest first."""
@@ -68,7 +92,10 @@ class Memory:
         self._report = report
 
     def touch(self, launch: Launch, block: Block, access: Access) -> None:
-        stream, uses = launch.stream, block.uses
+        stream = launch.stream
+        if stream is not block.sole_user:
+            block.sole_user = None
+        uses = block.uses
         if stream in uses:
             mine = uses[stream]
             if mine.pop(access, None) is None and (len(mine) >= MOST_USES or access[4]):
@@ -106,9 +133,14 @@ class Memory:
         block = self.blocks.pop(address, None)
         if block is None or block.owner is None:
             return None
+        owner = block.owner
+        if block.sole_user:
+            if block.is_used():
+                owner.tenants.append((owner.tick, block))
+            return None
         for graph in block.graphs:
             graph.lose(block, here())
-        owner, uses = block.owner, block.uses
+        uses = block.uses
         if owner in uses:
             owner.tenants.append((owner.tick, block))
             if len(uses) == 1:
