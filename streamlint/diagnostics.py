@@ -78,6 +78,8 @@ class Site:
     on_host: bool = False
     callers: tuple[tuple[str, Span], ...] = ()
     """The calls that lead here from the entry point, outermost first."""
+    by_caller: bool = False
+    """The access is that of a caller out of view, once control has left the entry point here."""
 
 
 @dataclass(frozen=True)

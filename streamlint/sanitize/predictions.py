@@ -20,7 +20,7 @@ class PredictedEnd(NamedTuple):
     lines: frozenset[Line]
     """Those of its statement; for a parameter, those of the statement that its function begins with."""
     stands_for_caller: bool
-    """It is a parameter, a `return` or a `yield`: the access itself may be in a caller that the analysis made up."""
+    """It is a parameter, a `yield` or a function's end: the access may be in a caller that the analysis made up."""
     is_native: bool = False
     """It passes raw pointers or handles, so a run does not see its access."""
 
@@ -37,11 +37,12 @@ class Prediction:
             *((label.path, label.span) for label in finding.related if label.role != "call"),
         ]
         if evidence := finding.evidence:
-            ends = [(site.path, site.span) for site in (evidence.first, evidence.second) if site]
+            sites = filter(None, (evidence.first, evidence.second))
+            self.ends = [_end(sources, site.path, site.span, site.by_caller) for site in sites]
         else:
             known = {label.role: (label.path, label.span) for label in finding.related}
-            ends = list(dict.fromkeys(known.get(role, places[0]) for role in ("producer", "consumer")))
-        self.ends = [_end(sources, *place) for place in ends]
+            ends = dict.fromkeys(known.get(role, places[0]) for role in ("producer", "consumer"))
+            self.ends = [_end(sources, *place) for place in ends]
         self._mentions = [*self.ends, *(_end(sources, *place) for place in places)]
 
     def match(self, observation: Observation) -> int:
@@ -82,12 +83,12 @@ class Prediction:
         return place is not None and any(place.line in end.lines for end in self._mentions)
 
 
-def _end(sources: Sources, shown_path: str, span: Span) -> PredictedEnd:
+def _end(sources: Sources, shown_path: str, span: Span, by_caller: bool = False) -> PredictedEnd:
     path = os.path.realpath(shown_path)
     statement = sources.statement_at(path, span.line) if span.cell is None and not path.endswith(".ipynb") else None
     name = f"{shown_path}:{span.line}"
     if statement is None:
-        return PredictedEnd(name, frozenset([(path, span.line)]), False)
+        return PredictedEnd(name, frozenset([(path, span.line)]), by_caller)
     hands_over = isinstance(statement, (*DEFINITIONS, ast.Return)) or isinstance(
         getattr(statement, "value", None), (ast.Yield, ast.YieldFrom)
     )
@@ -98,4 +99,4 @@ def _end(sources: Sources, shown_path: str, span: Span) -> PredictedEnd:
     body = getattr(statement, "body", None)
     last = max(statement.lineno, body[0].lineno - 1) if body else statement.end_lineno or statement.lineno
     lines = range(statement.lineno, last + 1) if hands_over or span.line <= last else [span.line]
-    return PredictedEnd(name, frozenset((path, line) for line in lines), hands_over, is_native)
+    return PredictedEnd(name, frozenset((path, line) for line in lines), hands_over or by_caller, is_native)

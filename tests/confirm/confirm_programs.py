@@ -29,6 +29,25 @@ SIMULATED = {
             print(measure(th.ones(5, device="cuda"), th.cuda.Stream()))
         """,
     ),
+    "left_to_the_caller": (
+        ("STL202", "Updater", "self.weight.add_(1)", "caller:self.steps += 1"),
+        """
+        import torch
+        class Updater:
+            def __init__(self, weight):
+                self.weight, self.side, self.steps = weight, torch.cuda.Stream(), 0
+            def step(self):
+                self.side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.side):
+                    self.weight.add_(1)
+                torch.cuda.current_stream().wait_stream(self.side)  # fix
+                self.steps += 1
+        def main():
+            weight = torch.ones(4, device="cuda")
+            Updater(weight).step()
+            return weight * 2
+        """,
+    ),
     "caller_downloads": (
         ("STL202", "main", "x.sum()", "total.item()"),
         """

@@ -33,11 +33,12 @@ def write(path, source, fixed=False):
 
 
 def site(path, text):
-    """The first occurrence of the text; a leading "host:" marks an access by the host."""
-    source, code = path.read_text(encoding="utf-8"), text.removeprefix("host:")
+    """The first occurrence of the text; a leading "host:" or "caller:" says who makes the access."""
+    source, code = path.read_text(encoding="utf-8"), text.removeprefix("host:").removeprefix("caller:")
     offset = source.index(code)
     line, column = source.count("\n", 0, offset) + 1, offset - source.rfind("\n", 0, offset)
-    return Site(str(path), Span(line, column, line, column + len(code)), on_host=code != text)
+    span = Span(line, column, line, column + len(code))
+    return Site(str(path), span, on_host=text.startswith("host:"), by_caller=text.startswith("caller:"))
 
 
 def finding(path, code, entry, first, second=None):

@@ -44,6 +44,10 @@ def test_the_bug_is_confirmed_and_saved(verdicts, device, name):
     assert "Saved as" in confirmation.detail
 
 
+def test_the_files_own_caller_goes_before_a_made_up_one(verdicts):
+    assert "Ran main()." in verdicts("simulated")["left_to_the_caller", False].detail
+
+
 @pytest.mark.parametrize(("device", "name"), CASES)
 def test_the_fixed_program_is_not(verdicts, device, name):
     confirmation = verdicts(device)[name, True]

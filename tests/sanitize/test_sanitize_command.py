@@ -45,6 +45,17 @@ def step(wait):
     with torch.cuda.stream(side):
         return x + 1
 """
+LEFT_TO_THE_CALLER = """\
+import torch
+class Updater:
+    def __init__(self, weight):
+        self.weight, self.up, self.down = weight, torch.cuda.Stream(), torch.cuda.Stream()
+    def step(self):
+        self.up.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(self.up):
+            self.weight.add_(1)
+        torch.cuda.current_stream().wait_stream(self.down)
+"""
 UNVERIFIED = "import torch\n" + "".join(
     f"""\
 def {name}(join):
@@ -172,6 +183,14 @@ def test_the_run_settles_what_the_analysis_left_unverified(tmp_path):
     verdicts = [(finding["code"], finding["confirmation"]["verdict"]) for finding in json.loads(done.stdout)]
     assert verdicts == [("STL906", "not-reproduced"), ("STL906", "could-not-run")]
     assert "1 settled by the run, 1 never reached" in done.stderr
+
+
+def test_the_real_caller_bears_out_the_one_that_the_analysis_made_up(tmp_path):
+    (tmp_path / "library.py").write_text(LEFT_TO_THE_CALLER)
+    use = "weight = torch.ones(4, device=0); library.Updater(weight).step(); weight + 1"
+    done = streamlint(tmp_path, "--sanitize", f"{PYTHON} -c 'import library, torch; {use}'", "--output-format", "json")
+    verdicts = [(finding["code"], finding["confirmation"]["verdict"]) for finding in json.loads(done.stdout)]
+    assert verdicts == [("STL206", "observed")]
 
 
 def watch(folder, device, source, launcher=PYTHON):

@@ -38,13 +38,15 @@ class Casting:
         self._job, self._stage, self._ends = job, stage, ends
         self._outline = stage.project.outline(job.path)
         self.left_out = ""
+        self.entry_is_to_come = False
+        """Whether the definition that the analysis started from is in a later group."""
         self.complaints: list[str] = []
         """Why programs could not be used, the most telling first."""
         locations = [*job.callers, job.flagged, job.first, *([job.second] if job.second else [])]
         self._lines = [location.line for location in locations if location.path == job.path]
 
     def groups(self) -> Iterator[Iterator[Program]]:
-        """Programs by what they start from: first what the analysis started from, then the alternatives."""
+        """Programs by what they start from: the file's own callers, what the analysis started from, then the rest."""
         job, definitions = self._job, self._outline.definitions
         around = [
             name
@@ -66,7 +68,10 @@ class Casting:
         if script and not (can_do_without and self._has_side_effects(script, around[-1])):
             self._prepare([statement.node for statement in script])
             yield iter([Program("the script", script=script)])
-        for name in dict.fromkeys([*entry, *drivers[:3], *around]):
+        own = [name for name in entry if _needs_no_arguments(definitions[name])]
+        self.entry_is_to_come = bool(entry)
+        for name in dict.fromkeys([*own, *drivers[:3], *entry, *around]):
+            self.entry_is_to_come &= name not in entry
             if can_do_without and self._has_side_effects(self._outline.providing([name]), around[-1]):
                 self.left_out = f" `{name}` touches files or the network, so it was not run; --confirm-with would."
                 continue

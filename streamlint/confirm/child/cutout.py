@@ -93,8 +93,10 @@ class _Session:
                 tested += outcome is not None
                 if tested >= MOST_EXPERIMENTS or time.monotonic() > self._deadline:
                     break
-            # The file's own code knows how it is meant to be called: no made-up caller overrules it.
+            # The file's own code knows how it is meant to be called: no made-up caller overrules it, unless the
+            # finding is about any caller of some other definition.
             overruled = tested and not program.made_up and self._job.kind != "stream-state"
+            overruled = overruled and not self._casting.entry_is_to_come
             if overruled or self._job.code == "STL207" or time.monotonic() > self._deadline:
                 break
         if self._job.code == "STL207" and (

@@ -25,6 +25,7 @@ class Location(NamedTuple):
     label: str
     """How to name it in a verdict, such as "line 12"."""
     on_host: bool = False
+    by_caller: bool = False
 
     @classmethod
     def parse(cls, fields: list[Any]) -> Location:

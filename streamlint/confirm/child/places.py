@@ -52,7 +52,7 @@ def _enclosing(node: ast.AST, start: tuple[int, int], end: tuple[int, int]) -> l
 
 
 class Place:
-    """One end of a finding: an operation, or the unseen caller behind a parameter, a `return` or a `yield`."""
+    """One end of a finding: an operation, or the unseen caller behind a parameter, a `yield` or a function's end."""
 
     def __init__(self, job: Job, location: Location) -> None:
         self.path, self.label, self.on_host = location.path, location.label, location.on_host
@@ -71,7 +71,8 @@ class Place:
         self.statement = next(node for node in reversed(nodes) if isinstance(node, ast.stmt))
         self.is_parameter = any(isinstance(node, ast.arg) for node in nodes)
         node = next(node for node in reversed(nodes) if _is_operation(node))
-        self.is_caller = self.is_parameter or (bool(self.definitions) and isinstance(node, HAND_OVERS))
+        hands_over = location.by_caller or isinstance(node, HAND_OVERS)
+        self.is_caller = self.is_parameter or (bool(self.definitions) and hands_over)
         self._is_handed_over = any(isinstance(n, HAND_OVERS) and n.value is node for n in nodes) and bool(self.function)
         self.start, self.end = extent(node)
         self._is_header = hasattr(node, "body")

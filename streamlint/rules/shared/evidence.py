@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from streamlint import diagnostics
 from streamlint.analysis.domain.frames import Site
-from streamlint.analysis.domain.trace import HOST, Access
+from streamlint.analysis.domain.trace import HOST, Access, Via
 
 
 def site(place: Site, name: str = "", *, on_host: bool = False) -> diagnostics.Site:
@@ -14,4 +16,4 @@ def site(place: Site, name: str = "", *, on_host: bool = False) -> diagnostics.S
 
 def access(event: Access) -> diagnostics.Site:
     name = event.spelling.text if event.spelling else event.storage.name
-    return site(event.site, name, on_host=event.stream is HOST)
+    return replace(site(event.site, name, on_host=event.stream is HOST), by_caller=event.via is Via.CALLER)
