@@ -101,14 +101,21 @@ class _Fixer:
     def _follow(self, start: FixResult, batch: list[Diagnostic]) -> _Trial:
         """Fixes the batch, and then whatever that uncovers."""
         trial, known = self._apply(start, batch), Counter(map(gist, start.remaining)) - Counter(map(gist, batch))
+        if (state := trial.result) is None:
+            return trial
+        kinds, given_up = {finding.hand_off and finding.hand_off.kind for finding in batch}, 0
         for _ in range(_LONGEST_CHAIN):
-            if (state := trial.result) is None:
-                return trial
             uncovered = Counter(map(gist, state.remaining)) - known
             targets = _independent([finding for finding in self._fixable(state) if gist(finding) in uncovered])
             if not targets:
-                return trial if len(self._with_edits(state)) < len(self._with_edits(start)) else _Trial(None)
-            trial = _Trial(self._apply(state, targets).result)
+                has_advanced = len(self._with_edits(state)) - given_up < len(self._with_edits(start))
+                return _Trial(state if has_advanced else None)
+            result, failed = self._apply(state, targets)
+            # A mended fork stays mended though the lifetime that it uncovers has no fix.
+            if result is None and not (failed and all(f.hand_off and f.hand_off.kind not in kinds for f in failed)):
+                break
+            self._failed.update(_attempt(finding, state) for finding in failed)
+            state, given_up = result or state, given_up + len(failed)
         return _Trial(None)
 
     def _apply(self, state: FixResult, targets: list[Diagnostic]) -> _Trial:

@@ -43,7 +43,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             hazard,
             "STL201",
             f"the caller goes on under {state.stream_name(findings, hazard)}, "
-            "which never waits for the work that it has queued",
+            "which does not wait for the work that the caller queued before",
             "switches with no wait",
             (hazard.other, "a new stream"),
             note="switching to a stream does not make it wait",

@@ -20,6 +20,8 @@ _NEEDS_DEVICE = re.compile(r"""\.cuda\b|["']cuda\b|\bpin_memory(?:=True|\()|\b(?
 def guarded(site: Site, line: str, launch: Site, stream: Stream | None, *used: Expression | None) -> str | None:
     """The line, under the checks that the launch of the other end is under. None if they cannot be repeated."""
     values = [each for each in used if each is not None]
+    if any(_may_be_missing(site, each.text, launch) for each in values):
+        return None
     checks = [f"{each.text} is not None" for each in values if each.may_be_none]
     is_made = stream is not None and stream.made is not None and not branches.only_at(stream.made, site)
     if not checks and not is_made:
@@ -41,6 +43,20 @@ def _is_about_it(condition: Condition, stream: Stream | None, is_field: bool) ->
         return True
     is_setting = scope.names_in(condition.test.node) == {syntax.instance_name(condition.test)}
     return is_field and is_setting and stream is not None and not _is_always_set(condition.test, stream.name)
+
+
+def _may_be_missing(site: Site, text: str, launch: Site) -> bool:
+    """A field that `__init__` sets in one branch, and that the launch reaches under conditions of its own."""
+    constructor = syntax.constructor(site)
+    setters = [
+        node
+        for statement in (constructor.code().body if constructor else [])
+        if isinstance(statement, ir.If) and not statement.orelse
+        for node in walk(statement)
+        if any(syntax.at(site, target).text == text for target in scope.targets(node))
+    ]
+    is_used_here = any(text in site.module.code(node) for node in syntax.body_of(site))
+    return bool(setters) and not (is_used_here or text in launch.text or _is_always_set(site, text))
 
 
 def _is_always_set(site: Site, field: str) -> bool:

@@ -94,13 +94,11 @@ def _above_loops(race: Race, site: Site) -> list[Site]:
     """The host waits once, before the outermost loop in which no copy starts."""
     first = race.first
 
-    def is_copy(access: Access) -> bool:
-        is_alike = access.storage is first.storage or access.site.position == first.site.position
-        return is_alike and access.stream is not HOST
-
     if placing.worker_of(first.site) is not placing.worker_of(site):
         return [site]
-    return placing.above_loops(race, site, is_copy, may_suspend=False)
+    work = (event for event in race.entry.trace.events if isinstance(event, Access) and event.stream is not HOST)
+    copies = [each.site for each in work if each.storage is first.storage or each.site.position == first.site.position]
+    return placing.above_loops(site, copies, may_suspend=False)
 
 
 def _guarded(race: Race, site: Site, line: str, *used: Expression) -> str | None:
@@ -121,7 +119,7 @@ def _block_in_copy(findings: Findings, race: Race) -> Fix | None:
     text = site.module.source.text
     line = " ".join(f"{text[call.start : flag.start]}False{text[flag.end : call.end]}".split())
     change = edits.replace_node(site, flag, "False")
-    return Fix(f"make the copy at line {syntax.first_line(site)} a blocking one", line, change)
+    return Fix(f"make the copy at line {site.span.line} a blocking one", line, change)
 
 
 def _shared_function(findings: Findings, race: Race) -> tuple[Site, Site] | None:

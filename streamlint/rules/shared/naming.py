@@ -37,7 +37,9 @@ def spellings(hazard: Hazard, site: Site, is_wanted: Callable[[Value], bool]) ->
         text, value, steps = pending.popleft()
         options = options_of(value)
         wanted = next(filter(is_wanted, options), None)
-        if wanted is not None and _is_usable(site, text):
+        # On other paths the same words may give a list or a context.
+        is_mixed = any(option is not NONE and type(option) is not type(wanted) for option in options)
+        if wanted is not None and not is_mixed and _is_usable(site, text):
             yield Expression(text, scope.may_be_none(site, text, is_known_to=NONE in options)), wanted
         if steps < _MAX_STEPS:
             pending += ((text + suffix, part, steps + 1) for option in options for suffix, part in _parts(option))

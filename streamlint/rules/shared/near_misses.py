@@ -71,5 +71,6 @@ def _flaw(race: Race, words: Words, wait: Edge, cover: Edge) -> tuple[int, str] 
     if wait.target in (second.stream, HOST) and awaited.kind not in (StreamKind.ANY, StreamKind.PAST):
         if awaited.kind is first.stream.kind is StreamKind.COLLECTIVE:
             return 2, "it waits for another collective"
-        return 4, f"it waits for {words.stream(awaited)}, not for {words.stream(first.stream)}"
+        if awaited.kind is not StreamKind.COLLECTIVE:
+            return 4, f"it waits for {words.stream(awaited)}, not for {words.stream(first.stream)}"
     return None

@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from streamlint.analysis.domain.frames import Site
-from streamlint.analysis.domain.hazards import Race, Reuse
+from streamlint.analysis.domain.hazards import Race
 from streamlint.analysis.domain.trace import Access, Event, StreamBlock
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
@@ -113,12 +113,12 @@ def is_inside(site: Site, block: StreamBlock | None) -> bool:
     )
 
 
-def above_loops(hazard: Race | Reuse, site: Site, renews: Callable[[Access], bool], *, may_suspend: bool) -> list[Site]:
+def above_loops(site: Site, renewals: list[Site], *, may_suspend: bool) -> list[Site]:
     """The loops around the site before which one wait will do, outermost first, and then the site itself.
 
-    `renews` tells the work that needs a new wait. `may_suspend` allows loops that hand control to other code.
+    `renewals` are the launches that need a new wait. `may_suspend` allows loops that hand control to other code.
     """
-    work = [event for event in hazard.entry.trace.events if isinstance(event, Access) and renews(event)]
+    work = [inside.node for launch in renewals if (inside := syntax.in_frame(launch, site))]
     places = [site]
     for _, node in reversed(syntax.nesting(site)[:-1]):
         if isinstance(node, ir.While) or (isinstance(node, ir.With) and "tream" in _header(site, node)):
@@ -126,7 +126,7 @@ def above_loops(hazard: Race | Reuse, site: Site, renews: Callable[[Access], boo
             break
         if isinstance(node, ir.For):
             suspends = node.is_async or any(isinstance(part, (ir.Yield, ir.Await)) for part in walk(node))
-            if (suspends and not may_suspend) or any(happens_in(access, site, node) for access in work):
+            if (suspends and not may_suspend) or any(syntax.contains(node, launch) for launch in work):
                 break
             places.insert(0, syntax.at(site, node))
     return places

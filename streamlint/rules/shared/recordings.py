@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Reuse
 from streamlint.analysis.domain.trace import Access, Birth, Edge, Place, Protect, Release, Storage, StreamKind
-from streamlint.analysis.domain.values import Mapping, Sequence, Symbol, Value
+from streamlint.analysis.domain.values import NONE, Mapping, Sequence, Symbol, Value
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
 from streamlint.rules.shared import availability, branches, edits, naming, operands, placing, scope, spelling, syntax
@@ -15,7 +15,7 @@ from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.placing import Insertion
 from streamlint.rules.shared.wording import Words
 from streamlint.source import ir
-from streamlint.source.walking import last_name, walk
+from streamlint.source.walking import blocks, last_name, walk
 
 Plan = list[Insertion]
 """Lines that make one fix together."""
@@ -27,7 +27,7 @@ def missing_recording(findings: Findings, reuse: Reuse, words: Words) -> Fix:
     for plan in _lent_to_side(reuse) if use.stream.is_side else _taken_from_side(reuse):
         changes = [(edits.insert_after if each.after else edits.insert_before)(each.site, each.lines) for each in plan]
         paste = "\n".join(dict.fromkeys(each.lines for each in plan))
-        places = " and ".join(dict.fromkeys(placing.where(findings, each) for each in plan))
+        places = ", ".join(dict.fromkeys(placing.where(findings, each) for each in plan))
         message = (
             f"tell the allocator that {user} uses {'it' if paste.count('record_stream') == 1 else 'them'}, {places}"
         )
@@ -51,6 +51,9 @@ def _line(reuse: Reuse, site: Site, template: str, *tensors: Expression) -> str 
     side_stream = user if user.is_side else reuse.owner
     # Where the side stream is None, the tensor may be on the host, which has no `record_stream`.
     side = spelling.stream(reuse, site, side_stream, block)
+    if user.is_side and block is not None and syntax.in_frame(block.site, site) is None:
+        # A helper does not know which stream it was called under.
+        side = None
     stream = side if user.is_side and side else spelling.current_stream(site, user, block, side)
     if stream is None:
         return None
@@ -65,32 +68,46 @@ def _lent_to_side(reuse: Reuse) -> Iterator[Plan]:
     released = {event.storage for event in events if isinstance(event, Release) and event.index > use.index}
     uses = {use.storage: use}
     for event in events:
-        if isinstance(event, Access) and event.block is use.block and event.stream is use.stream:
+        if isinstance(event, Access) and event.block is use.block and event.site.frame is use.site.frame:
             storage = event.storage
-            is_lent = any(stream is reuse.owner for _, stream in storage.origin.streams) and storage.is_tensor
-            if is_lent and storage in released and storage not in protected and storage.place is not Place.HOST:
+            is_lent = {stream for _, stream in storage.origin.streams} == {reuse.owner} and storage in released
+            if is_lent and storage not in protected and event.stream is use.stream and _is_surely_on_device(event):
                 uses.setdefault(storage, event)
     found = [next(_before_use(reuse, each), None) for each in uses.values()]
     if all(found):
         yield list({(each.site.statement, each.lines): each for each in found if each}.values())
 
 
+def _is_surely_on_device(use: Access) -> bool:
+    """Arithmetic beside a tensor makes a number look like one, and a number has no `record_stream`."""
+    found, written = syntax.method_call(use.site.node), operands.spelled(use)
+    is_receiver = found is not None and written is not None and found[1].value is written.node
+    made = use.storage.origin.site
+    is_computed = use.storage.origin.birth is Birth.COMPUTED and made is not None and isinstance(made.node, ir.Call)
+    is_tensor = use.storage.is_tensor and not use.storage.may_be_host and (is_receiver or is_computed)
+    return use.storage.place is Place.DEVICE or (use.storage.place is Place.UNKNOWN and is_tensor)
+
+
 def _before_use(reuse: Reuse, use: Access) -> Iterator[Insertion]:
-    for site in placing.before_access(use, use.block.site if use.block else reuse.place):
+    """In the function that enters the stream, if the tensor has a name there."""
+    own = operands.operand(use)
+    for site in reversed(placing.before_access(use, use.block.site if use.block else reuse.place)):
+        tests = branches.only_at(use.site, site)
+        about_it = [each for each in tests if own and scope.root_of(own.text) in scope.names_in(each.test.node)]
+        # Any other test of it on the way may be one of type or of device.
+        if any(each.fact != (f"{own.text} is not None", True) for each in about_it if own):
+            continue
         written = operands.operand(use, site)
-        extra = {each.fact for each in branches.only_at(use.site, site)}
-        if written is not None and written.frame is site.frame and _is_repeatable(written, is_guarded=bool(extra)):
-            tensor = Expression(written.text, scope.may_be_none(site, written.text))
-            template = _template(use, written)
-        elif found := naming.spell(
-            reuse, site, lambda symbol: symbol.storage is use.storage and symbol.contents is None
-        ):
-            tensor, template = found, f"{found.text}.record_stream({{}})"
+        if written is not None and written.frame is site.frame and _is_repeatable(written, is_guarded=bool(tests)):
+            text, template = written.text, _template(use, written)
+            value = operands.value_of(site.frame, written.node)
+            is_optional = value is not None and NONE in naming.options_of(value)
+        elif found := naming.spell(reuse, site, lambda each: each.storage is use.storage and each.contents is None):
+            text, template, is_optional = found.text, f"{found.text}.record_stream({{}})", found.may_be_none
         else:
             continue
-        # Any other test on the way may be one of type or of device.
-        is_none_check = all(text.endswith(" is not None") and holds for text, holds in extra)
-        if template and is_none_check and (lines := _line(reuse, site, template, tensor)):
+        tensor = Expression(text, scope.may_be_none(site, text, is_known_to=is_optional or bool(about_it)))
+        if template and (lines := _line(reuse, site, template, tensor)):
             yield Insertion(site, lines)
 
 
@@ -127,7 +144,7 @@ def _taken_from_side(reuse: Reuse) -> Iterator[Plan]:
         template = _all_at(reuse, following) if following else None
         if template and found and is_stream:
             # The author's own words for the stream hold here, under whatever tests the wait is under.
-            yield [Insertion(join, template.replace("{}", syntax.at(join, found[1].value).text), after=True)]
+            yield [Insertion(wait, template.replace("{}", stream), after=True) for wait, stream in _alternatives(join)]
         elif template and (lines := _line(reuse, join, template)):
             yield [Insertion(join, lines, after=True)]
     handover = reuse.use.storage.handover
@@ -169,6 +186,22 @@ def _joins(reuse: Reuse) -> Iterator[Site]:
         is_join = edge.is_written and edge.source in sources and edge.target is reuse.use.stream
         if is_join and edge.site.statement and not placing.is_inside(edge.site, reuse.block):
             yield edge.site
+
+
+def _alternatives(join: Site) -> Iterator[tuple[Site, str]]:
+    """The wait and its like in the other branches of its `if`, one for each backend, each with its stream."""
+    levels, own = syntax.nesting(join), syntax.method_call(join.statement)
+    holder = levels[-2][1] if len(levels) > 1 else None
+    statements = [node for block in blocks(holder) for node in block] if isinstance(holder, ir.If) else [join.statement]
+    for statement in statements:
+        found = syntax.method_call(statement)
+        if own and found and statement:
+            mine, theirs = (
+                syntax.at(join, call).text.removeprefix(syntax.at(join, method.value).text)
+                for call, method in (own, found)
+            )
+            if statement is join.statement or (mine == theirs and statement not in syntax.siblings(join)):
+                yield syntax.at(join, statement), syntax.at(join, found[1].value).text
 
 
 def _next_statement(site: Site) -> Site | None:

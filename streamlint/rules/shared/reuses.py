@@ -32,6 +32,9 @@ def diagnostic(
     use, entry, focus = reuse.use, reuse.entry, words.focus
     is_use = focus.position == use.site.position
     leads_to_use = any(site.position == focus.position for site in use.site.outward())
+    elsewhere = f"used on {words.stream(use.stream)} from here"
+    if reuse.moved_to and not use.stream.is_side:
+        elsewhere = f"allocated in this block, and used on {words.stream(use.stream)} after it"
     taker = reuse.next_allocation.site if reuse.next_allocation else None
     is_near = taker is not None and taker.module is findings.module
     where = f"the allocation at line {taker.span.line}" if taker and is_near else "its next allocation"
@@ -40,7 +43,7 @@ def diagnostic(
         message,
         findings.module.source.path,
         wording.reported_span(focus, wording.narrowed(focus, use) if leads_to_use else focus),
-        label=primary or (words.action(use) if is_use else f"used on {words.stream(use.stream)} from here"),
+        label=primary or (words.action(use) if is_use else elsewhere),
         related=tuple(dict.fromkeys(_related(reuse, words))),
         notes=(
             f"the allocator returns the memory to {words.stream(reuse.owner)} at once, and {where} can overwrite it",

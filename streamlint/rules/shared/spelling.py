@@ -22,8 +22,22 @@ _MODULE_CALL = re.compile(r"(?<![\w.)\]])([\w.]+(?:\(\))?)\.current_stream\(")
 
 def stream(hazard: Hazard, site: Site, stream: Stream | None, block: StreamBlock | None = None) -> Expression | None:
     """`block` is one that entered the stream."""
-    if stream is None:
-        return None
+    found = _stream(hazard, site, stream, block) if stream else None
+    return None if found is None or _may_be_a_context(site, found.text) else found
+
+
+def _may_be_a_context(site: Site, text: str) -> bool:
+    """`Stream() if overlap else nullcontext()` can be entered, and cannot be waited for."""
+    function, source = site.frame.function, site.module.mask
+    code = site.module.code(function.node) if function and text in function.code.local_names else source
+    empty = r"\b(?:nullcontext|ExitStack|suppress)\("
+    return (
+        re.search(rf"(?<![\w.]){re.escape(text)}(?::[^=\n]+)? = (?:\((?:[^()]|\([^()]*\))*?|.*){empty}", code)
+        is not None
+    )
+
+
+def _stream(hazard: Hazard, site: Site, stream: Stream, block: StreamBlock | None) -> Expression | None:
     found = naming.spell(hazard, site, lambda symbol: symbol.stream is stream and not stream.is_guess)
     # The block's own argument is right on every pass through it.
     argument = entered_as(block.site) if block and stream.is_side else None
@@ -81,7 +95,9 @@ def device_module(site: Site, like: Site | None = None) -> str | None:
     if like is not None and (switch := _switch_call(like)):
         written = syntax.at(like, switch[1].value)
         # Any object may have a `stream` method, and no `current_stream` beside it.
-        is_module = written.text in used or switch[1].name == "set_stream" or re.search(_BACKENDS, written.text)
+        is_module = (
+            written.text in used or switch[1].name == "set_stream" or re.search(f"torch|{_BACKENDS}", written.text)
+        )
         if is_module and scope.means_the_same(written, site):
             return written.text
     torch = torch_name(site)

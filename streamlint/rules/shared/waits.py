@@ -8,7 +8,7 @@ from itertools import chain
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, Race
-from streamlint.analysis.domain.trace import Access, Edge, Protect, StreamKind, Via
+from streamlint.analysis.domain.trace import HOST, Access, Edge, Protect, StreamKind, Via
 from streamlint.analysis.domain.values import Role, Symbol
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
@@ -41,9 +41,10 @@ def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
         return Fix(f"record an event before handing the work over, and make {waiter} wait for it")
     if race.forks and second.block:
         return Fix(f"{advice} before the switch at {placing.line_of(findings, second.block.site)}")
-    return Fix(
-        f"record an event on {awaited} after {placing.line_of(findings, first.site)}, and make {waiter} wait for it"
-    )
+    if second.via is not Via.CALLER and _relaunch(race, first.index) is None:
+        return Fix(f"{advice} before {placing.line_of(findings, second.site)}")
+    launch = placing.line_of(findings, first.site)
+    return Fix(f"record an event on {awaited} after {launch}, and make {waiter} wait for it")
 
 
 def _left_pending(findings: Findings, race: Race, words: Words) -> Fix:
@@ -211,35 +212,41 @@ def _early_fork(race: Race, site: Site, waiter: Expression) -> Site | None:
 
 
 def _above_loops(race: Race, site: Site, *, is_fork: bool) -> list[Site]:
-    first, second, trace = race.first, race.second, race.entry.trace
-    if placing.worker_of(first.site) is not placing.worker_of(second.site):
+    if placing.worker_of(race.first.site) is not placing.worker_of(race.second.site):
         return [site]
-    shared = {each.storage for each in trace.events if isinstance(each, Access) and each.stream is second.stream}
+    renewals = _renewing_forks(race, site) if is_fork else _launches(race)
+    places = placing.above_loops(site, renewals, may_suspend=is_fork)
+    if not is_fork or race.basis is Basis.IN_VIEW:
+        return places
+    # What a loop fetches may be computed as it goes.
+    tensor = operands.operand(race.second, site)
+    return [place for place in places if place is site or (tensor and placing.is_steady(place, site, tensor.text))]
 
-    def renews(access: Access) -> bool:
-        return access.stream is first.stream and (first.stream.is_side or access.storage in shared)
 
-    places = placing.above_loops(race, site, renews, may_suspend=is_fork)
-    tensor = operands.operand(second, site) if is_fork else None
-    origins = [storage.origin.site for storage in shared if any(s is first.stream for _, s in storage.origin.streams)]
-    return [
-        place
-        for place in places
-        if place is site
-        or not (
-            any(each.frame is site.frame and syntax.contains(place.node, each.node) for each in _outward(origins))
-            # What the loop fetches may be computed as it goes.
-            or (
-                is_fork
-                and race.basis is not Basis.IN_VIEW
-                and not (tensor and placing.is_steady(place, site, tensor.text))
-            )
-        )
+def _launches(race: Race) -> list[Site]:
+    accesses = (event for event in race.entry.trace.events if isinstance(event, Access))
+    return [access.site for access in accesses if access.stream is race.first.stream]
+
+
+def _renewing_forks(race: Race, site: Site) -> list[Site]:
+    """The first stream's work that the second would have to wait for anew."""
+    first, second, events = race.first, race.second, race.entry.trace.events
+    accesses = [event for event in events if isinstance(event, Access)]
+    # A loop that synchronises by itself has seen to its own work.
+    is_synchronised = any(
+        isinstance(edge, Edge) and edge.is_written and edge.target is HOST and placing.happens_in(edge, site, loop)
+        for loop in syntax.loops_around(site)[-1:]
+        for edge in events
+    )
+    shared = {first.storage} if is_synchronised else {each.storage for each in accesses if each.stream is second.stream}
+    origins = (each.origin for each in shared if any(stream is first.stream for _, stream in each.origin.streams))
+    return [origin.site for origin in origins if origin.site] + [
+        each.site
+        for each in accesses
+        if each.stream is first.stream
+        and each.storage in shared
+        and (each.writes or not (is_synchronised and first.writes))
     ]
-
-
-def _outward(sites: list[Site | None]) -> Iterator[Site]:
-    return (outer for site in sites if site is not None for outer in site.outward())
 
 
 def _joins(race: Race) -> Iterator[Insertion]:

@@ -30,7 +30,9 @@ def shorten(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return f"`{shorten(text)}`"
+    """A name that is cut short would lose its last part, which says the most."""
+    is_name = text.replace(".", "_").isidentifier()
+    return f"`{text if is_name else shorten(text)}`"
 
 
 def in_file(findings: Findings, site: Site) -> Site:
@@ -147,15 +149,22 @@ class Words:
         made = accesses[0].storage.origin.site
         if made is not None and made.module is self.focus.module and (found := operands.result(made)):
             return found.text
-        # Another file's local variable would mean nothing here.
-        spelled = (access.spelling.text for access in accesses if access.spelling)
-        texts = (text for text in (*spelled, accesses[0].storage.name) if text)
-        return next((text for text in texts if "." in text or text in self.focus.module.source.text), "")
+        # Another file's local variable, or its `self`, would mean nothing here.
+        for access in accesses:
+            function, text = access.site.frame.function, access.spelling.text if access.spelling else ""
+            if text.startswith("self.") and function and function.owner and function.module is not self.focus.module:
+                return function.owner.node.name + text.removeprefix("self")
+        texts = (*(access.spelling.text for access in accesses if access.spelling), accesses[0].storage.name)
+        return next((text for text in texts if text and text in self.focus.module.source.text), "")
 
     def tensor(self, *accesses: Access) -> str:
         if text := self.tensor_text(*accesses):
             return quoted(text)
-        return "a gradient" if accesses[0].storage.is_gradient else "a tensor"
+        storage = accesses[0].storage
+        made = storage.origin.site
+        if made and made.module is self.focus.module and isinstance(made.node, ir.Call) and not storage.is_gradient:
+            return f"the result of {quoted(syntax.at(made, made.node.func).text)}"
+        return "a gradient" if storage.is_gradient else "a tensor"
 
     def action(self, access: Access, verb: str = "") -> str:
         """What an access does, and where: "read on `side`"."""
