@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Reuse
 from streamlint.analysis.domain.trace import Access, Birth, Edge, Place, Protect, Release, Storage, StreamKind
-from streamlint.analysis.domain.values import NONE, Mapping, Sequence, Symbol, Value
+from streamlint.analysis.domain.values import NONE, Choice, Mapping, Sequence, Symbol, Value
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
 from streamlint.rules.shared import availability, branches, edits, naming, operands, placing, scope, spelling, syntax
@@ -71,11 +71,17 @@ def _lent_to_side(reuse: Reuse) -> Iterator[Plan]:
         if isinstance(event, Access) and event.block is use.block and event.site.frame is use.site.frame:
             storage = event.storage
             is_lent = {stream for _, stream in storage.origin.streams} == {reuse.owner} and storage in released
-            if is_lent and storage not in protected and event.stream is use.stream and _is_surely_on_device(event):
-                uses.setdefault(storage, event)
+            if not is_lent or storage in protected or storage in uses or event.stream is not use.stream:
+                continue
+            if _is_surely_on_device(event):
+                uses[storage] = event
+            elif storage.place is not Place.HOST and (storage.is_tensor or storage.is_presumed_tensor):
+                # Recording only some would hide the rest.
+                return
     found = [next(_before_use(reuse, each), None) for each in uses.values()]
     if all(found):
-        yield list({(each.site.statement, each.lines): each for each in found if each}.values())
+        plan = {(each.site.statement, each.lines): each for each in found if each}
+        yield sorted(plan.values(), key=lambda each: each.site.node.start)
 
 
 def _is_surely_on_device(use: Access) -> bool:
@@ -84,7 +90,7 @@ def _is_surely_on_device(use: Access) -> bool:
     is_receiver = found is not None and written is not None and found[1].value is written.node
     made = use.storage.origin.site
     is_computed = use.storage.origin.birth is Birth.COMPUTED and made is not None and isinstance(made.node, ir.Call)
-    is_tensor = use.storage.is_tensor and not use.storage.may_be_host and (is_receiver or is_computed)
+    is_tensor = (use.storage.is_tensor or is_computed) and not use.storage.may_be_host and (is_receiver or is_computed)
     return use.storage.place is Place.DEVICE or (use.storage.place is Place.UNKNOWN and is_tensor)
 
 
@@ -101,7 +107,7 @@ def _before_use(reuse: Reuse, use: Access) -> Iterator[Insertion]:
         if written is not None and written.frame is site.frame and _is_repeatable(written, is_guarded=bool(tests)):
             text, template = written.text, _template(use, written)
             value = operands.value_of(site.frame, written.node)
-            is_optional = value is not None and NONE in naming.options_of(value)
+            is_optional = isinstance(value, Choice) and NONE in naming.options_of(value)
         elif found := naming.spell(reuse, site, lambda each: each.storage is use.storage and each.contents is None):
             text, template, is_optional = found.text, f"{found.text}.record_stream({{}})", found.may_be_none
         else:

@@ -108,6 +108,9 @@ def device_module(site: Site, like: Site | None = None) -> str | None:
     ):
         if module != torch and _is_in_reach(site, module, module in nearby):
             return str(module)
+    if like is not None and (switch := _switch_call(like)) and "cuda" not in syntax.at(like, switch[1].value).text:
+        # The switch is written for any backend, so `torch.cuda` would be a guess.
+        return None
     if torch:
         return f"{torch}.cuda"
     match = re.search(r"(?m)^(?:import torch\.cuda as (\w+)|from torch import [\w, ]*\bcuda\b(?: as (\w+))?)", text)
