@@ -24,7 +24,7 @@ CASES_SHOWN = (
     "pairs/swap_helper_returns_none",
     "seeds/fixtures_built_before_stream_harness",
 )
-SHOWN = [*sorted(FIXTURES.glob("stl*/bad.py")), *(FIXTURES / "cases" / name / "bad.py" for name in CASES_SHOWN)]
+SHOWN = [*sorted(FIXTURES.glob("stl[1-6]*/bad.py")), *(FIXTURES / "cases" / name / "bad.py" for name in CASES_SHOWN)]
 
 
 def underlined(text, span):

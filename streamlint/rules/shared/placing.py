@@ -71,6 +71,12 @@ def before_access(access: Access, other: Site) -> list[Site]:
     return sites[skipped:]
 
 
+def runs_on_current(access: Access) -> bool:
+    """False for a launch that is handed its stream as an argument."""
+    entered = access.block.streams if access.block else []
+    return not access.stream.is_side or any(stream is access.stream for _, stream in entered)
+
+
 def is_shared(site: Site) -> bool:
     """Whether the site's function has other callers than the one in view, or is there to have some."""
     function, caller = site.frame.function, site.frame.caller

@@ -55,7 +55,7 @@ def _line(reuse: Reuse, site: Site, template: str, *tensors: Expression) -> str 
         # A helper does not know which stream it was called under.
         side = None
     stream = side if user.is_side and side else spelling.current_stream(site, user, block, side)
-    if stream is None:
+    if stream is None or (stream is not side and not placing.runs_on_current(reuse.use)):
         return None
     launch = availability.launch_of(block, reuse.use.site)
     line = edits.guarded(site, template.replace("{}", stream.text), *tensors)

@@ -17,6 +17,7 @@ from streamlint.source import ir
 DEFAULT_MODULE = "torch.cuda"
 CURRENT_STREAM = f"{DEFAULT_MODULE}.current_stream()"
 _BACKENDS = "cuda|[a-z]pu|mtia|mlu|musa|accelerator"
+_ANY_BACKEND = re.compile(r"get_device_module|get_accelerator|getattr\(torch,")
 _MODULE_CALL = re.compile(r"(?<![\w.)\]])([\w.]+(?:\(\))?)\.current_stream\(")
 
 
@@ -108,8 +109,10 @@ def device_module(site: Site, like: Site | None = None) -> str | None:
     ):
         if module != torch and _is_in_reach(site, module, module in nearby):
             return str(module)
-    if like is not None and (switch := _switch_call(like)) and "cuda" not in syntax.at(like, switch[1].value).text:
-        # The switch is written for any backend, so `torch.cuda` would be a guess.
+    switch = _switch_call(like) if like else None
+    is_generic = like is not None and switch is not None and "cuda" not in syntax.at(like, switch[1].value).text
+    if is_generic or (_ANY_BACKEND.search(text) and ".cuda" not in text):
+        # The code is written for any backend, so `torch.cuda` would be a guess.
         return None
     if torch:
         return f"{torch}.cuda"

@@ -80,8 +80,17 @@ def _collective_waits(race: Race) -> Iterator[Insertion]:
         ):
             work = Expression(kept.text) if _is_set_once_between(kept, site) else None
         if work is not None and not placing.comes_too_early(race, site):
-            lines = edits.guarded(site, f"{work.text}.wait()", work)
-            yield Insertion(site, lines, replaces=placing.later_twin(site, work.text, "wait"))
+            is_optional = work.may_be_none or scope.may_be_none(site, work.text, is_known_to=_may_be_blocking(race))
+            lines = edits.guarded(site, f"{work.text}.wait()", Expression(work.text, is_optional))
+            twin = None if is_optional else placing.later_twin(site, work.text, "wait")
+            yield Insertion(site, lines, replaces=twin)
+
+
+def _may_be_blocking(race: Race) -> bool:
+    """With `async_op=flag`, other callers get None for a handle."""
+    call = race.first.site.node
+    flag = dict(call.keywords).get("async_op") if isinstance(call, ir.Call) else None
+    return flag is not None and not isinstance(flag, ir.Const)
 
 
 def _is_set_once_between(kept: Site, site: Site) -> bool:
@@ -90,6 +99,8 @@ def _is_set_once_between(kept: Site, site: Site) -> bool:
 
 def _event_waits(race: Race, recording: Edge) -> Iterator[Insertion]:
     second = race.second
+    if not placing.runs_on_current(second):
+        return
     for site in chain(_hand_overs(race, recording.index), _before_second(race)):
         event = events.spell(race, recording, site)
         if event is None or placing.comes_too_early(race, site):
@@ -152,7 +163,7 @@ def _arrives_later(race: Race) -> bool:
 def _forks(race: Race) -> Iterator[Insertion]:
     """Waits before the stream block of the later access, if the earlier one comes before that block."""
     first, second, block = race.first, race.second, race.second.block
-    if block is None or not second.stream.is_side or first.index > block.index:
+    if block is None or not second.stream.is_side or first.index > block.index or not placing.runs_on_current(second):
         return
     if placing.worker_of(first.site) is not placing.worker_of(second.site) and not first.stream.is_side:
         # The other thread has a current stream of its own.
@@ -286,9 +297,13 @@ def _joins_before(race: Race, use: Site) -> Iterator[Insertion]:
     for site in _above_loops(race, use, is_fork=False):
         awaited = spelling.stream(race, site, first.stream, first.block)
         waiter = spelling.current_stream(site, second.stream, first.block, None if second.stream.is_side else awaited)
+        if not placing.runs_on_current(second):
+            waiter = spelling.stream(race, site, second.stream)
+            is_callers = not first.stream.is_side and second.block is None
+            awaited = spelling.current_stream(site, first.stream, beside=waiter) if is_callers else None
         if not (awaited and waiter) or not placing.is_steady(site, use, awaited.text):
             continue
-        if lines := _guarded(race, site, f"{waiter.text}.wait_stream({awaited.text})", awaited):
+        if lines := _guarded(race, site, f"{waiter.text}.wait_stream({awaited.text})", waiter, awaited):
             yield Insertion(site, lines)
 
 

@@ -13,6 +13,7 @@ from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import HandOffRecord, Label, Role, Span
 from streamlint.rules.shared import operands, spelling, syntax
 from streamlint.source import ir
+from streamlint.source.walking import walk
 
 _MAX_NAME = 48
 _MAX_CALLS_SHOWN = 3
@@ -67,6 +68,16 @@ def narrowed(site: Site, access: Access) -> Site:
 def reported_span(site: Site, part: Site) -> Span:
     """The part, unless that would move the finding off the line where its suppression comment goes."""
     return first_line_of(part if part.span.line == site.span.line else site)
+
+
+def _core(operand: Site) -> Site:
+    """The tensor behind an address, or behind a selection that is too long to quote."""
+    for node in walk(operand.node):
+        if (found := syntax.method_call(node)) and found[1].name == "data_ptr":
+            return syntax.at(operand, found[1].value)
+    while isinstance(operand.node, ir.Index) and len(operand.text) > _MAX_NAME:
+        operand = syntax.at(operand, operand.node.value)
+    return operand
 
 
 class Words:
@@ -142,10 +153,10 @@ class Words:
     def tensor_text(self, *accesses: Access) -> str:
         for access in accesses:
             if (site := syntax.in_frame(access.site, self.focus)) and (found := operands.operand(access, site)):
-                return found.text
+                return _core(found).text
         for access in accesses:
             if (found := operands.operand(access)) and found.module is self.focus.module:
-                return found.text
+                return _core(found).text
         made = accesses[0].storage.origin.site
         if made is not None and made.module is self.focus.module and (found := operands.result(made)):
             return found.text
