@@ -37,7 +37,7 @@ def missing_wait(findings: Findings, race: Race) -> Fix:
     if recording is None and not is_threaded:
         if not has_device and (blocking := _block_in_copy(findings, race)):
             return blocking
-        builders += [_event_in_between, _event_across_loop, _event_across_calls, _synchronise_stream]
+        builders += [_event_in_between, _event_across_loop, _event_across_calls, _synchronise_stream, _block_in_copy]
     fixes = (fix for build in builders if (fix := build(findings, race)))
     if best := max(fixes, key=lambda fix: bool(fix.edits), default=None):
         return best if has_device else Fix(f"where the tensor is on a GPU, {best.message}", best.paste)
@@ -108,7 +108,7 @@ def _guarded(race: Race, site: Site, line: str, *used: Expression) -> str | None
 
 
 def _block_in_copy(findings: Findings, race: Race) -> Fix | None:
-    """Code that also runs without a device cannot call a device module. A blocking copy needs none."""
+    """For code that also runs without a device, and for a read in the copy's own statement."""
     site, call = race.first.site, race.first.site.node
     flag = dict(call.keywords).get("non_blocking") if isinstance(call, ir.Call) else None
     if not isinstance(flag, ir.Const) or site.module is not findings.module or placing.is_shared(site):
