@@ -22,7 +22,7 @@ from streamlint.analysis.domain.hazards import (
     StateHazard,
     in_block,
 )
-from streamlint.analysis.domain.trace import Access, Birth, StreamBlock, Via
+from streamlint.analysis.domain.trace import Access, Birth, Storage, StreamBlock, Via
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.analysis.state.program import Program
 from streamlint.options import AnalysisOptions
@@ -115,6 +115,7 @@ def _one_per_cause(hand_offs: list[HandOff]) -> list[HandOff]:
             is_unexplained,
             not is_tensor(hazard.launch.storage),
             _STRONGEST_FIRST.index(hazard.basis),
+            _is_constant(hazard.launch.storage),
             isinstance(hazard, Race) and not hazard.first.writes,
         )
 
@@ -256,3 +257,7 @@ def _is_bystander(hazard: Race | Reuse) -> bool:
     launch = hazard.launch
     is_passed = launch.via is Via.OPAQUE_CALL and not launch.writes and not is_tensor(launch.storage)
     return is_passed and launch.storage.origin.birth is Birth.STANDING
+
+
+def _is_constant(storage: Storage) -> bool:
+    return storage.origin.birth is Birth.COMPUTED and not storage.origin.sources and not storage.is_written

@@ -38,8 +38,10 @@ DEVICE_MODULE_MEMBERS = {
     "XPUGraph": Effect.NEW_GRAPH,
     "NPUGraph": Effect.NEW_GRAPH,
     "graph": Effect.GRAPH_CONTEXT,
-    # Streams matter only where there is a device that has them. The last three are DeepSpeed's accelerator interface.
+    # Streams matter only where there is a device that has them.
     "is_available": Effect.ALWAYS,
+    # DeepSpeed's accelerator interface.
+    "pin_memory": Effect.PIN,
     "is_synchronized_device": Effect.NEVER,
     "resolves_data_dependency": Effect.NEVER,
     "handles_memory_backpressure": Effect.NEVER,

@@ -12,7 +12,9 @@ LIKE_HOST_DATA = Hint(r"(^|_)(cpu|host|pinned|pin|np|numpy)(_|$)")
 LIKE_DEVICE_DATA = Hint(r"(^|_)(device|gpu|cuda)(_|$)")
 LIKE_A_LOADER = Hint(r"loader|iter|source|dataset|generator")
 LIKE_A_VIEW = Hint(r"(^|_)(view|reshape|slice|narrow)(_|$)")
-LIKE_A_TENSOR = Hint(r"(^|_)(tensors?|grads?|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$")
+LIKE_A_TENSOR = Hint(
+    r"(^|_)(tensors?|grads?|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$|^(device|gpu)_indices$"
+)
 LIKE_INDICES = Hint(r"idx|ind(ex|ic)|ids?\b|pos|loc|slot|order|perm|rows|cols|choice|table", re.IGNORECASE)
 LIKE_A_TABLE = Hint(r"(^|_)(tables?|indices|ids|mapping)$")
 LIKE_A_MASK = Hint(r"mask")
@@ -20,6 +22,7 @@ LIKE_A_DTYPE = Hint(r"dtype|precision", re.IGNORECASE)
 LIKE_A_TRANSFER = Hint(
     r"to_(dev|cuda|gpu)|(^|_)(move|(up|on|pre|re)?load|(pre)?fetch|h2d|pin|transfer|send_to)(_|$)", re.IGNORECASE
 )
+LIKE_A_COPY = Hint(r"(^|_)(swap|copy|memcpy|transfer)(_|$)")
 LIKE_A_WEIGHT = Hint(r"(^|_)(weight|bias|param(eter)?s?|cache|table|pool)$")
 LIKE_STATE = Hint(
     r"weight|bias|scale|cache|table|config|param|(?<!hidden_)state|handle|module|model|layer|pool|ctx|buf"

@@ -65,18 +65,21 @@ class FutilityFinder:
         opener = with_statement(block, work.site)
         if opener.frame is not wait.site.frame or opener.statement is None or wait.site.statement is None:
             return False
+        is_inside = opener.statement.start < wait.site.statement.start < opener.statement.end
         is_next = not opener.module.mask[opener.statement.end : wait.site.statement.start].strip()
+        is_next &= not is_inside or wait.target.kind is StreamKind.MARK
         later = (edge for edge in self._activity.edges[work.entry_call] if edge.index > work.index)
         return (
             is_next
             and not any(edge.source is work.stream or edge.target is idle for edge in later)
-            and not self._has_pending_work(idle, wait)
+            and not self._has_pending_work(idle, wait, work.stream)
         )
 
-    def _has_pending_work(self, stream: Stream, wait: Edge) -> bool:
+    def _has_pending_work(self, stream: Stream, wait: Edge, busy: Stream) -> bool:
         last = self._activity.last_launch(stream, wait.index)
-        before = self._ordering.between(Launch((stream,), last, wait.entry_call), wait.target, wait.index, wait.guard)
-        return last > wait.entry_call.start and before.guard is None
+        work, between = Launch((stream,), last, wait.entry_call), self._ordering.between
+        is_awaited = any(between(work, other, wait.index, wait.guard).guard for other in (wait.target, busy))
+        return last > wait.entry_call.start and not is_awaited
 
 
 def _too_early(wait: EmptyWait, first: Access, second: Access) -> Futility | None:

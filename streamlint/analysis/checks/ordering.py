@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 from streamlint.analysis.domain.guards import FALSE, Guard, Logic
@@ -49,9 +50,7 @@ class Identity:
         found = self._aliases.get(stream)
         if found is None:
             others = [other for other in self._entered if _may_alias(stream, other)] if stream.is_side else []
-            is_unknown = stream.kind is StreamKind.SYMBOLIC
-            is_idle = (is_unknown or stream.is_lasting) and not stream.entered
-            if is_idle or (is_unknown and stream not in self.ordered_with_caller):
+            if stream.kind is StreamKind.SYMBOLIC and (not stream.entered or stream not in self.ordered_with_caller):
                 others.append(self.entry)
             found = self._aliases[stream] = (self.canonical(stream), *others)
         return found
@@ -163,6 +162,13 @@ class Ordering:
         self._trace = trace
         edges = [event for event in trace.events if isinstance(event, Edge)]
         certain = [edge for edge in edges if edge.doubt is None]
+        # The caller may be running on a stream that was there before the call, and that this one never enters.
+        edges += (
+            replace(edge, source=entry, doubt=Reason.UNKNOWN_STREAM)
+            for edge in certain
+            if edge.source.is_lasting and not edge.source.entered and edge.target is not HOST
+        )
+        edges.sort(key=lambda edge: edge.index)
         self._certain = _Waits(logic, self.identity, certain)
         self._possible = _Waits(logic, self.identity, edges) if len(certain) < len(edges) else self._certain
 

@@ -77,6 +77,9 @@ class Policy:
             isinstance(hazard, Reuse) and hazard.misplaced and hazard.basis is Basis.LEFT_PENDING
         ):
             return False
+        if {stream.kind for stream in _streams_of(hazard)} == {StreamKind.ENTRY, StreamKind.DEFAULT}:
+            # The code knows of other streams, so it has to be right whichever one its caller is on.
+            return False
         is_handed_in = any(stream.is_argument for stream in _streams_of(hazard)) or hazard.launch.rests_on_flag
         return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
 
@@ -238,9 +241,9 @@ class Policy:
                 or (storage.is_presumed_tensor and is_joined)
             ):
                 return Reason.OTHER_END_OUT_OF_VIEW
-        if not is_certain and (
-            stream.is_argument or any(e.index < use.index for e in self._activity.forks(stream, entry_call))
-        ):
+        own = self._identity.waits_for_side_events
+        forks = [edge for edge in self._activity.forks(stream, entry_call) if edge.site.node not in own]
+        if not is_certain and (stream.is_argument or any(e.index < use.index for e in forks)):
             return Reason.CALLERS_OUT_OF_VIEW
         elsewhere = self._around.waits(race.first.stream, stream, [entry_call])
         if elsewhere.stand_alone:

@@ -65,6 +65,7 @@ class Caller:
         m.root.returns, m.root.results = [], []
         notable_events = m.streams.notable_events
         action()
+        m.budget.was_exceeded |= m.is_over_budget
         m.live = TRUE
         if m.streams.notable_events > notable_events:
             kept = lifetimes.reachable(m, (*lifetimes.roots(m), self._latest))

@@ -95,9 +95,8 @@ def _repeat(caller: Caller, root: Root, call_once: Callable[[], None]) -> None:
         if root.is_script:
             caller.run_callbacks(again=True)
             return
-        if m.budget.steps - steps > (
-            _COSTLY_CALL if m.focus.needs_second_call or not m.focus.chain else _CHEAP_CALL // 3
-        ):
+        is_worth_more = m.focus.needs_second_call or not m.focus.chain or _rewrites_what_it_lends(m)
+        if m.budget.steps - steps > (_COSTLY_CALL if is_worth_more else _CHEAP_CALL // 3):
             return
         if number == 0 and not (
             m.streams.unjoined
@@ -214,3 +213,11 @@ def _drive_test(caller: Caller, cls: Class, test: Definition) -> None:
                 calls.invoke(m, method, caller.arguments(method))
 
     caller.enter(test.name, run, test)
+
+
+def _rewrites_what_it_lends(m: Machine) -> bool:
+    """The call writes lasting memory, which a stream that it leaves running then reads."""
+    accesses = [event for event in m.trace.events if isinstance(event, Access)]
+    lent = {a.storage for a in accesses if a.stream in m.streams.unjoined and a.stream.is_side and not a.writes}
+    kept = m.trace.entry_calls[0].kept
+    return any(a.writes and not a.stream.is_side and a.storage in lent and a.storage in kept for a in accesses)

@@ -77,7 +77,7 @@ class Run:
             return function is not None and "default_stream" in function.module.words(function.node)
         is_on_thread = second.stream is m.streams.default and first.stream is m.streams.entry and not second.library
         is_plain = second.via is Via.OPERATION and first.storage.container is None and first.storage.is_tensor
-        if is_on_thread and is_plain and m.deferred.workers and "current_stream" in self.root.definition.module.mask:
+        if is_on_thread and is_plain and m.deferred.workers and "current_stream" in second.site.module.mask:
             race.basis = Basis.IN_VIEW
             return True
         return False
@@ -94,6 +94,10 @@ class Run:
     @property
     def needless(self) -> list[Needless]:
         return NeedlessFinder(self.activity, self.machine.logic).find()
+
+    @property
+    def was_cut_short(self) -> bool:
+        return self.machine.budget.was_exceeded
 
 
 def execute(

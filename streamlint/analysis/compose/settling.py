@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from streamlint.analysis.checks.activity import is_tensor
+from streamlint.analysis.checks.testimony import Testimony, Witness
 from streamlint.analysis.compose import survey
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.runs import Run
@@ -31,7 +32,6 @@ _HOST_MEMORY = re.compile(r"""pin_memory|["']cpu["']""")
 STEPS_TO_EXPLORE = 600
 STEPS_TO_VERIFY = 2500
 _MAX_CURIOUS_CALLERS = 3
-_LIMITS = (Reason.TANGLED_PATHS, Reason.LONG_LOOP)
 
 
 class Settlement:
@@ -57,63 +57,53 @@ class Settlement:
             for hazard in run.state_hazards
             if self._involves(hazard.site) or (hazard.other and self._involves(hazard.other))
         )
+        policy = run.policy
         hazards = [hazard for hazard in run.hazards if self._is_concerned(hazard)]
-        waiting = [hazard for hazard in hazards if run.policy.callers_may_tell(hazard) and _is_worth_settling(hazard)]
-        settled = [run.policy.judge(hazard, has_unseen_callers=False) for hazard in hazards if hazard not in waiting]
+        waiting = [hazard for hazard in hazards if policy.callers_may_tell(hazard) and _is_worth_settling(hazard)]
+        found = [policy.judge(hazard, has_unseen_callers=False) for hazard in hazards if hazard not in waiting]
         if not waiting and not is_curious:
-            return settled
-        fields = fields_holding(run, {hazard.launch.storage for hazard in waiting if hazard.basis in _NEEDS_PARTNER})
-        if any(run.policy.judge(hazard, has_unseen_callers=False).verdict is Verdict.FAULTY for hazard in waiting):
+            return found
+        if any(policy.judge(hazard, has_unseen_callers=False).verdict is Verdict.FAULTY for hazard in waiting):
             self._step_limit = STEPS_TO_VERIFY
+        fields = fields_holding(run, {hazard.launch.storage for hazard in waiting if hazard.basis in _NEEDS_PARTNER})
         is_repeated = any(
             hazard.basis is Basis.SEQUENCE or (isinstance(hazard, Reuse) and hazard.basis is Basis.RESULT)
             for hazard in waiting
         )
         focus = Focus(focus.chain, focus.fields | fields, is_repeated)
-        above, is_decided, has_callers = self._under_callers(run, focus, bool(waiting))
-        shown = {each.hazard.cause for each in above if each.reason not in (None, *_LIMITS)}
-        if is_decided:
-            open_above = {each.hazard.cause for each in above if each.verdict is not Verdict.ORDERED}
-            own = [HandOff(hazard, Verdict.ORDERED) for hazard in waiting if hazard.cause not in open_above]
-            # A caller that is too much for the analysis is no better than one out of view.
-            own += (run.policy.judge(h, has_unseen_callers=True) for h in waiting if h.cause in open_above - shown)
-        else:
-            # A caller in view that may order it shows what the others do.
-            own = [run.policy.judge(h, has_unseen_callers=has_callers) for h in waiting if h.cause not in shown]
-        found = settled + above + own
+        above = self._under_callers(run, focus, bool(waiting))
+        found += (hand_off for witness in above.witnesses for hand_off in witness.hand_offs)
+        found += filter(None, (above.ruling_on(hazard, policy) for hazard in waiting))
         unverified = {each.hazard.cause for each in found if each.verdict is Verdict.UNVERIFIED}
         faulty = {each.hazard.cause for each in found if each.verdict is Verdict.FAULTY and not each.contradiction}
-        if fields and not is_decided or fields and unverified - faulty:
-            found = self._beside_partners(run, focus, fields, has_callers) + found
+        if fields and (not above.is_decided or unverified - faulty):
+            found = self._beside_partners(run, focus, fields, above.exist) + found
         return found
 
-    def _under_callers(self, run: Run, focus: Focus, is_waiting: bool) -> tuple[list[HandOff], bool, bool]:
-        """The callers' verdicts, whether they are the last word, and whether the project has a caller at all."""
+    def _under_callers(self, run: Run, focus: Focus, is_waiting: bool) -> Testimony:
         root, chain = run.root, focus.chain
         callers = self._survey.callers(root)
         roots = [each for each in callers.roots if each.definition not in chain]
         if not is_waiting:
             roots = [each for each in roots if self._may_show_more(run, each.definition)][:_MAX_CURIOUS_CALLERS]
-        found: list[HandOff] = []
-        reached, is_all = 0, len(roots) <= MAX_CALLERS and (len(chain) <= MAX_LEVELS or not roots)
+        witnesses: list[Witness] = []
+        is_implicit = survey.is_called_implicitly(root.definition)
+        is_all = len(roots) <= MAX_CALLERS and (len(chain) <= MAX_LEVELS or not roots)
         for caller in roots[:MAX_CALLERS] if len(chain) <= MAX_LEVELS else ():
             outer = self._run(caller, focus)
-            if (
+            if outer is not None and self._reaches(outer, run):
+                is_curious = not is_waiting and _leaves_more_to_see(outer) and len(chain) < MAX_LEVELS
+                hand_offs = self._settle(outer, Focus((*chain, caller.definition), focus.fields), is_curious)
+                witnesses.append(Witness(hand_offs, outer.was_cut_short))
+            elif (
                 outer is None
-                or any(edge.doubt is Reason.BUDGET for edges in outer.activity.edges.values() for edge in edges)
-                and not self._reaches(outer, run)
+                or outer.was_cut_short
+                or (not is_implicit and _calls_by_name(outer, root.definition.name))
             ):
                 is_all = False
-            elif self._reaches(outer, run):
-                reached += 1
-                is_curious = not is_waiting and _leaves_more_to_see(outer) and len(chain) < MAX_LEVELS
-                found += self._settle(outer, Focus((*chain, caller.definition), focus.fields), is_curious)
-            elif not survey.is_called_implicitly(root.definition) and _calls_by_name(outer, root.definition.name):
-                is_all = False
-        is_ordinary = survey.is_called_implicitly(root.definition) and root.definition.name not in python.CONSTRUCTORS
-        has_callers = bool(roots) and (reached > 0 or not is_all) and not (is_ordinary and not reached)
-        has_callers |= not callers.is_complete and not is_ordinary
-        return found, reached > 0 and is_all, has_callers
+        is_ordinary = is_implicit and root.definition.name not in python.CONSTRUCTORS
+        exist = bool(witnesses) or (not is_ordinary and (not callers.is_complete or not is_all))
+        return Testimony(witnesses, is_decided=bool(witnesses) and is_all, exist=exist)
 
     def _reaches(self, outer: Run, inner: Run) -> bool:
         """Whether a caller's run gets into the callee, and on into the seed."""
@@ -233,6 +223,8 @@ def _is_worth_settling(hazard: Race | Reuse) -> bool:
     """Whether callers are likely to know more. They say little about weights, or values of unknown kind in fields."""
     launch, doubt = hazard.launch, hazard.order.doubt
     is_known = is_tensor(launch.storage) or launch.storage.place is Place.HOST
+    if launch.stream.is_guess:
+        return True
     if hazard.basis in _NEEDS_PARTNER and not is_known:
         return False
     return doubt is None or (doubt is Reason.CONDITIONAL_WAIT and hazard.basis in (Basis.ARGUMENT, Basis.LASTING))

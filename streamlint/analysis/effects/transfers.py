@@ -117,6 +117,7 @@ def _copy_between_devices(m: Machine, target: Symbol, source: Symbol, site: Site
 
 def _download(m: Machine, source: Symbol, target: Symbol, non_blocking: Guard, site: Site) -> None:
     storage = m.storage_of(source)
+    storage.is_downloaded = True
     m.storage_of(target).is_running_total = storage.is_running_total
     # A download into pageable memory blocks, whatever the flag says.
     in_flight = m.logic.both(non_blocking, m.storage_of(target).pinned)
@@ -138,7 +139,7 @@ def _read_upload_source(m: Machine, source: Symbol, non_blocking: Guard, site: S
         _mark_copies(
             m, accesses.on_current(m, m.logic.both(m.live, in_flight), source, site, via=Via.TRANSFER), non_blocking
         )
-    elif not storage.is_written:
+    elif not (storage.is_written or storage.is_downloaded):
         storage.may_be_host = True
         m.streams.has_unplaced_copy |= bool(non_blocking) and storage.origin.birth in (Birth.GIVEN, Birth.STANDING)
 
@@ -156,6 +157,10 @@ def call_copy(m: Machine, name: str, call: Call) -> Value:
     else:
         pairs = [(into, out_of) for into in targets for out_of in sources or [(TRUE, m.unknown())]]
     before = m.live
+    if not isinstance(target, Sequence) and any(m.storage_of(into).place is Place.HOST for _, into in targets):
+        # What one path makes anew, the others have made before.
+        for _, into in targets:
+            m.storage_of(into).may_be_host = True
     for (target_paths, into), (source_paths, out_of) in pairs:
         m.live = m.logic.both(target_paths, source_paths)
         if m.live:

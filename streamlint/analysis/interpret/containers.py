@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import FALSE
 from streamlint.analysis.domain.values import ITEM, MISSING, NONE, Call, Const, Mapping, Sequence, Symbol, Value
 from streamlint.analysis.interpret import attributes, callbacks, items
@@ -40,7 +43,7 @@ def call_sequence(m: Machine, sequence: Sequence, name: str, call: Call) -> Valu
     elif name in ("extend", "update") and call.args:
         items.extend(m, sequence, call.args[0], call.site)
     elif name in _TAKING_FIRST or name == "pop":
-        return _take(m, sequence, Const(0) if name != "pop" else call.argument(0) or Const(-1))
+        return _take(m, sequence, Const(0) if name != "pop" else call.argument(0) or Const(-1), call.site)
     elif name == "clear":
         entries = ((m.logic.without(guard, m.live), value) for guard, value in sequence.entries)
         sequence.entries = tuple(entry for entry in entries if m.logic.both(entry[0], sequence.born))
@@ -54,7 +57,7 @@ def call_sequence(m: Machine, sequence: Sequence, name: str, call: Call) -> Valu
     return NONE
 
 
-def _take(m: Machine, sequence: Sequence, index: Value) -> Value:
+def _take(m: Machine, sequence: Sequence, index: Value, site: Site) -> Value:
     logic = m.logic
     found = items.positions(m, sequence, index)
     options = [(guard, sequence.entries[at][1]) for guard, at in found]
@@ -69,7 +72,11 @@ def _take(m: Machine, sequence: Sequence, index: Value) -> Value:
             m.live = logic.both(m.live, filled)
         elif sequence.rest is not None or not options:
             source = sequence.rest or m.unknown()
-            options.append((filled ^ 1, items.element_of(m, source, m.scalar())))
+            taken = items.element_of(m, source, m.scalar())
+            if sequence.kind == "queue" and isinstance(taken, Symbol):
+                # What comes through a queue is as fresh as an argument.
+                taken.origin = replace(m.given, site=site)
+            options.append((filled ^ 1, taken))
     return m.narrow(m.choose(options))
 
 

@@ -41,7 +41,7 @@ MAX_ENTRIES = 64
 
 def read(m: Machine, container: Value, index: Value, site: Site) -> Value:
     if isinstance(container, Choice):
-        return m.each(container, lambda option: read(m, option, index, site))
+        return m.each(container, lambda option: NONE if option is NONE else read(m, option, index, site))
     if isinstance(container, Sequence):
         return _read_sequence(m, container, index)
     if isinstance(container, Mapping):

@@ -38,7 +38,7 @@ from streamlint.analysis.interpret import (
     stdlib,
     threads,
 )
-from streamlint.analysis.state import contents
+from streamlint.analysis.state import accesses, contents
 from streamlint.analysis.state.machine import Machine
 from streamlint.models import device_api, foreign, hints, lookup, python, tensors, training
 from streamlint.models.effects import Effect
@@ -177,6 +177,7 @@ def _other_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value 
         for guard, mark in stream_ops.marks_of(m, receiver, call.site):
             m.order(mark, HOST, call.site, guard, doubt=Reason.CALL_OUT_OF_VIEW)
     if (result := foreign_ops.call_engine_method(m, receiver, name, call)) is not None:
+        accesses.note_unseen_launch(m)
         return result
     if receiver.library and receiver.stream and name == foreign.MAKE_CURRENT:
         foreign_ops.make_current(m, receiver)
@@ -231,4 +232,6 @@ def _apply(m: Machine, effect: Effect, name: str, call: Call) -> Value:
         return autograd.call_backward(m, name, call)
     if effect is Effect.SAVED_TENSOR_HOOKS:
         return autograd.call_saved_tensor_hooks(m, name, call)
+    if effect.name.startswith("FOREIGN"):
+        accesses.note_unseen_launch(m)
     return table.HANDLERS[effect](m, name, call)

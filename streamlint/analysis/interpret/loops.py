@@ -38,6 +38,7 @@ MAX_COUNTED_ITERATIONS = 8
 MAX_ELEMENTS = 24
 _COSTLY_ITERATION = 60
 COUNTER: Value = Const("the index that enumerate adds")
+_STUDIED_ITERATIONS = 3
 
 
 class Elements(NamedTuple):
@@ -163,6 +164,8 @@ class _Loop:
         self.iterations = 0
         self.mattered = False
         self.cost = 0
+        statement = m.frame.statement
+        self.switches = isinstance(statement, (ir.For, ir.While)) and m.program.may_switch(m.frame.module, statement)
 
     def iterate(self, guard: Guard, bind: Callable[[], None], is_exact: bool) -> None:
         m, logic = self.m, self.m.logic
@@ -189,9 +192,12 @@ class _Loop:
         m.live = m.continuing(before, logic.either(m.live, skipped))
 
     def has_seen_enough(self, is_made_up: bool) -> bool:
-        if self.iterations and self.m.is_over_budget and (self.frame.on_yield is None or len(self.frame.loops) > 0):
+        # The loop that the run is about has to meet its own later iterations, whatever they cost.
+        is_studied = self.switches and self.frame.caller is None and not self.frame.loops and not self.m.focus.chain
+        is_spent = self.m.is_over_budget and self.iterations >= (_STUDIED_ITERATIONS if is_studied else 1)
+        if is_spent and (self.frame.on_yield is None or len(self.frame.loops) > 0):
             return True
-        if is_made_up and self.iterations:
+        if is_made_up and self.iterations > (self.switches and not self.mattered):
             return not self.mattered or (
                 self.iterations > 1 and self.cost > _COSTLY_ITERATION and self.frame.on_yield is None
             )

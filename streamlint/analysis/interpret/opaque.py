@@ -51,6 +51,7 @@ def skip(m: Machine, function: Function, given: Call) -> Value:
     is_recursive = any(frame.function is function for frame in m.frames)
     if m.program.leads_to_streams(function) and not is_recursive:
         m.doubt_everything(site, Reason.BUDGET)
+        m.budget.was_exceeded |= not m.muted
     receiver = given.args[0] if function.owner and given.args and isinstance(given.args[0], Symbol) else None
     names = re.findall(
         r"[(,]\s*\**(\w+)",
@@ -82,8 +83,7 @@ def _run(
     base = next(contents.symbols_in(m, given.args[:1]), None) if hints.LIKE_A_VIEW.search(name) else None
     if base is not None and base.role is Role.UNKNOWN:
         return tensor_ops.view(m, base, (name, site.position))
-    if not m.muted:
-        m.trace.launches.append((m.tick(), ANY))
+    accesses.note_unseen_launch(m)
     has_stream = _doubt_streams_in(m, given)
     for value in given.everything():
         if isinstance(value, Suspended):
@@ -137,7 +137,7 @@ def _run(
                     m, stream, m.logic.both(guard, paths), symbol, site, writes=writes, via=Via.OPAQUE_CALL
                 )
                 if access is not None:
-                    access.skip = skipped
+                    access.skip, access.is_copy = skipped, storage.is_tensor and bool(hints.LIKE_A_COPY.search(name))
     if has_stream:
         _doubt_streams_in(m, given)
     return _result(m, path, name, given, sources, skipped)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import Guard
 from streamlint.analysis.domain.hazards import Fault
-from streamlint.analysis.domain.trace import HOST, Access, Stream, Via
+from streamlint.analysis.domain.trace import ANY, HOST, Access, Stream, Via
 from streamlint.analysis.domain.values import Symbol
 from streamlint.analysis.state import lifetimes
 from streamlint.analysis.state.machine import Machine
@@ -64,7 +64,8 @@ def on_stream(
         _check_graph_output(m, tensor, access)
     if stream is not HOST:
         if stream is not streams.entry or via is Via.TRANSFER:
-            streams.notable_events += via in (Via.TRANSFER, Via.COLLECTIVE) or bool(library)
+            is_default = stream is streams.default and stream is not streams.entry
+            streams.notable_events += via in (Via.TRANSFER, Via.COLLECTIVE) or bool(library) or is_default
             streams.unjoined.add(stream)
         lifetimes.watch(m, access)
     return access
@@ -93,6 +94,12 @@ def _check_graph_output(m: Machine, tensor: Symbol, access: Access) -> None:
             and capture.start.entry_call is m.entry_call
         ):
             m.report(Fault.OUTPUT_NEVER_COMPUTED, access.site, written, detail=capture.start.site, access=access)
+
+
+def note_unseen_launch(m: Machine) -> None:
+    """Code out of view may launch on any stream."""
+    if not m.muted:
+        m.trace.launches.append((m.tick(), ANY))
 
 
 def note_launch(m: Machine) -> None:

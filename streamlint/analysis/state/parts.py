@@ -32,6 +32,7 @@ class Budget:
     step_limit: int = 0
     effort_limit: int = 0
     search_effort: int = 0
+    was_exceeded: bool = False
 
 
 @dataclass(slots=True, eq=False)

@@ -24,6 +24,7 @@ _ORDERING = re.compile(
     r"|\.(?:wait|record|query|replay|synchronize|Event)\b *[(,)]|async_ops? *=(?! *False)"
 )
 _COPYING = re.compile(r"\.pin_memory\b *[(,)]|(?:non_blocking|pin_memory) *=(?! *False)")
+_SWITCHING = re.compile(r"with .*tream")
 
 
 class Program:
@@ -89,3 +90,6 @@ class Program:
                 known = is_wrapped or bool(pattern.search(module.mask, node.start, node.end))
             self._matches[pattern, node, levels] = known
         return known
+
+    def may_switch(self, module: Module, node: ir.Node) -> bool:
+        return self._leads_to(_SWITCHING, module, node, None, 0)

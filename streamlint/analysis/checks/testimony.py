@@ -1,0 +1,67 @@
+"""Weighs what a function's callers show about a hand-off that the function alone leaves open."""
+
+from __future__ import annotations
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from streamlint.analysis.checks.activity import is_tensor
+from streamlint.analysis.checks.policy import Policy
+from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse
+from streamlint.analysis.domain.trace import Place
+from streamlint.analysis.domain.verdicts import Reason, Verdict
+
+_LIMITS = (Reason.TANGLED_PATHS, Reason.LONG_LOOP, Reason.UNKNOWN_VALUE)
+
+
+class _Account(Enum):
+    CLEARS = auto()
+    SPEAKS = auto()
+    """It has a verdict of its own, which is better informed."""
+    CANNOT_TELL = auto()
+
+
+class Witness(NamedTuple):
+    """A caller whose run got as far as the function."""
+
+    hand_offs: list[HandOff]
+    was_cut_short: bool
+
+    def account_of(self, hazard: Race | Reuse) -> _Account:
+        spans_calls = hazard.basis is Basis.SEQUENCE
+        same = [
+            each
+            for each in self.hand_offs
+            if each.hazard.cause == hazard.cause
+            and (not spans_calls or each.hazard.basis in (Basis.SEQUENCE, Basis.IN_VIEW))
+        ]
+        unsettled = [each for each in same if each.verdict is not Verdict.ORDERED]
+        if not unsettled:
+            # Its silence clears the hand-off only if it would have met it.
+            return _Account.CANNOT_TELL if not same and (self.was_cut_short or spans_calls) else _Account.CLEARS
+        # A function that refills its own upload is wrong unless its callers certainly block the host.
+        is_refill = spans_calls and hazard.kind == "host-sync"
+        return _Account.SPEAKS if any(map(_is_telling, unsettled)) and not is_refill else _Account.CANNOT_TELL
+
+
+class Testimony(NamedTuple):
+    witnesses: list[Witness]
+    is_decided: bool
+    """True if they are all the callers there are."""
+    exist: bool
+    """Whether the project calls the function at all."""
+
+    def ruling_on(self, hazard: Race | Reuse, policy: Policy) -> HandOff | None:
+        """None if the callers' own verdicts stand in its place."""
+        accounts = {witness.account_of(hazard) for witness in self.witnesses}
+        if _Account.SPEAKS in accounts and _Account.CANNOT_TELL not in accounts:
+            return None
+        if self.is_decided and accounts == {_Account.CLEARS}:
+            return HandOff(hazard, Verdict.ORDERED)
+        return policy.judge(hazard, has_unseen_callers=self.exist)
+
+
+def _is_telling(hand_off: HandOff) -> bool:
+    """Whether a caller gave grounds for its verdict, and was not just too much for the analysis."""
+    storage = hand_off.hazard.launch.storage
+    return hand_off.reason not in _LIMITS and (is_tensor(storage) or storage.place is Place.HOST)
