@@ -97,7 +97,7 @@ def analyse(
         found.setdefault(home, Findings(home)).hazards.append(hazard)
     for hand_off in hand_offs:
         home = homes.get(hand_off.hazard) or hand_off.hazard.place.module
-        if home is module or hand_off.hazard in homes:
+        if hand_off.hazard in homes or (home is module and hand_off.verdict is not Verdict.FAULTY):
             found[home].hand_offs.append(hand_off)
     return list(found.values())
 

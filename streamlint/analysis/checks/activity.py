@@ -31,14 +31,17 @@ def is_tensor(storage: Storage) -> bool:
     if storage.place is Place.UNKNOWN and storage.may_be_host:
         return False
     pending, seen = [storage], {storage}
-    while pending and len(seen) < _MAX_ANCESTORS:
-        value = pending.pop()
+    for value in pending:
         if value.place is Place.UNKNOWN and value.may_be_host:
             continue
         if value.is_tensor or value.is_presumed_tensor:
             return True
-        if not value.is_attribute and value.origin.birth in (Birth.COMPUTED, Birth.RETURNED):
-            pending += (source for source in value.origin.sources if source not in seen)
+        if (
+            not value.is_attribute
+            and value.origin.birth in (Birth.COMPUTED, Birth.RETURNED)
+            and len(seen) < _MAX_ANCESTORS
+        ):
+            pending += [source for source in value.origin.sources if source not in seen]
             seen.update(value.origin.sources)
     return False
 

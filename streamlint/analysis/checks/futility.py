@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamlint.analysis.checks.activity import Activity
 from streamlint.analysis.checks.ordering import Launch, Ordering
 from streamlint.analysis.domain.hazards import Basis, Futility, Race, with_statement
-from streamlint.analysis.domain.trace import Access, Edge, EmptyWait, Stream, StreamKind
+from streamlint.analysis.domain.trace import Access, Edge, EmptyWait, Stream, StreamKind, Via
 
 
 class FutilityFinder:
@@ -67,8 +67,9 @@ class FutilityFinder:
             return False
         is_inside = opener.statement.start < wait.site.statement.start < opener.statement.end
         is_next = not opener.module.mask[opener.statement.end : wait.site.statement.start].strip()
-        is_next &= not is_inside or wait.target.kind is StreamKind.MARK
-        later = (edge for edge in self._activity.edges[work.entry_call] if edge.index > work.index)
+        is_next &= not is_inside or (wait.target.kind is StreamKind.MARK and work.via is Via.TRANSFER)
+        # An event that is recorded beside a download is that download's, whatever comes later.
+        later = (e for e in self._activity.edges[work.entry_call] if e.index > work.index and not is_inside)
         return (
             is_next
             and not any(edge.source is work.stream or edge.target is idle for edge in later)

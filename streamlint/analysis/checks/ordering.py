@@ -13,7 +13,6 @@ from streamlint.analysis.domain.hazards import Order
 from streamlint.analysis.domain.trace import ANY, HOST, PAST, Edge, EntryCall, Stream, StreamKind, Trace, Wait
 from streamlint.analysis.domain.values import ANY_ITEM
 from streamlint.analysis.domain.verdicts import Reason
-from streamlint.source import ir
 
 _UNORDERED = Order()
 
@@ -28,8 +27,7 @@ class Identity:
         self._aliases: dict[Stream, tuple[Stream, ...]] = {}
         self.ordered_with_caller: set[Stream] = set()
         """The author orders these against the caller's stream or the host, and so takes them to be others."""
-        self.waits_for_side_events: set[ir.Node] = set()
-        """In a later call these wait for a side stream's event. The events of unseen calls are of the same kind."""
+        self.waits_for_side_events = trace.waits_for_side_events
         recorded: dict[Stream, list[Stream]] = defaultdict(list)
         for edge in trace.events:
             if isinstance(edge, Edge) and edge.is_written:

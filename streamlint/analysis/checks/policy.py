@@ -77,6 +77,8 @@ class Policy:
             isinstance(hazard, Reuse) and hazard.misplaced and hazard.basis is Basis.LEFT_PENDING
         ):
             return False
+        if isinstance(hazard, Race) and hazard.futility is Futility.IDLE_STREAM:
+            return False
         if {stream.kind for stream in _streams_of(hazard)} == {StreamKind.ENTRY, StreamKind.DEFAULT}:
             # The code knows of other streams, so it has to be right whichever one its caller is on.
             return False
@@ -87,8 +89,14 @@ class Policy:
         """`has_unseen_callers` if the project calls the entry point from somewhere that could not be followed."""
         if hazard.order.holds:
             return HandOff(hazard, Verdict.ORDERED)
+        is_misnamed = (
+            isinstance(hazard, Race) and hazard.futility is Futility.IDLE_STREAM and hazard.second.stream is HOST
+        )
         reason = (
-            hazard.order.doubt or self._doubt_memory(hazard) or self._doubt_streams(hazard) or self._doubt_paths(hazard)
+            (None if is_misnamed else hazard.order.doubt)
+            or self._doubt_memory(hazard)
+            or self._doubt_streams(hazard)
+            or self._doubt_paths(hazard)
         )
         ruling: Reason | str = reason or (
             self._weigh_race(hazard, has_unseen_callers)

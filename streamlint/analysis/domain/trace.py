@@ -326,6 +326,8 @@ class Trace:
     """The functions that were run."""
     cut_short: list[tuple[int, Guard]] = field(default_factory=list)
     """When, and on which paths, a loop needs more iterations than were run, and so lacks the waits of the last ones."""
+    waits_for_side_events: set[ir.Node] = field(default_factory=set)
+    """In some run these wait for a side stream's event. The events of unseen calls are of the same kind."""
     presumptions: list[Guard] = field(default_factory=list)
     """That the streams and events from out of view are not None. Where one is, there is nothing to wait for."""
     real_cases: list[Guard] = field(default_factory=list)

@@ -204,7 +204,7 @@ def _if(m: Machine, node: ir.If) -> None:
     is_check = (
         len(body) == 1 and isinstance(body[0], ir.Raise) and not others and not node.orelse and not _narrows(test)
     )
-    if is_check and m.frame.function is not None and m.frame.function.name != "__next__":
+    if is_check and m.devices == 1 and m.frame.function is not None and m.frame.function.name != "__next__":
         expressions.test(m, test)
     else:
         run_branches(m, [(partial(expressions.test, m, test), body) for test, body in node.branches], node.orelse)

@@ -80,12 +80,10 @@ def _check_graph_output(m: Machine, tensor: Symbol, access: Access) -> None:
         written = access.storage.origin.site
         kept = tensor.replay
         later = [replay for replay in capture.replays if kept is not None and replay.index > kept.index]
-        if (
-            kept
-            and later
-            and later[0].entry_call is kept.entry_call
-            and not m.logic.without(access.guard, later[0].guard)
-        ):
+        # A loop that keeps a result is there to run again.
+        is_looped = any(each.site.node is kept.site.node for each in later[:1]) if kept else False
+        is_certain = bool(later) and (is_looped or not m.logic.without(access.guard, later[0].guard))
+        if kept and is_certain and later[0].entry_call is kept.entry_call:
             m.report(Fault.OUTPUT_OVERWRITTEN, access.site, written, detail=later[0].site, access=access)
         elif (
             not capture.replays

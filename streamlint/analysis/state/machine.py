@@ -65,7 +65,7 @@ class Machine:
         self.logic = Logic()
         self.live: Guard = TRUE
         """The paths that reach the statement being run."""
-        self.trace = Trace()
+        self.trace = Trace(waits_for_side_events=program.waits_for_side_events)
         self.state_hazards: list[StateHazard] = []
         self.entry_call = EntryCall("", 0, TRUE)
         self.muted = 0

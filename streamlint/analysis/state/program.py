@@ -38,6 +38,7 @@ class Program:
         self.summarise: Callable[[Definition], Summary] = lambda _: Summary(incomplete=Reason.BUDGET)
         """Set by the layer that can run a function."""
         self._matches: dict[tuple[re.Pattern[str], ir.Node, int], bool] = {}
+        self.waits_for_side_events: set[ir.Node] = set()
         self._lengths: dict[ir.Node, int] = {}
 
     def may_order(self, module: Module, node: ir.Node) -> bool:
