@@ -42,13 +42,13 @@ class Collective(NamedTuple):
     async_position: int | None
 
 
+BROADCAST = "broadcast"
 FUTURE_OF_WORK = "get_future"
 ASYNC_KEYWORD = "async_op"
 COLLECTIVES = {
     "all_reduce": Collective((0, "tensor"), None, 3),
     "all_reduce_coalesced": Collective((0, "tensors"), None, 3),
     "reduce": Collective((0, "tensor"), None, 4),
-    # The source rank only reads, but every rank runs the same code.
     "broadcast": Collective((0, "tensor"), None, 3),
     "all_gather": Collective((0, "tensor_list"), (1, "tensor"), 3),
     "all_gather_into_tensor": Collective((0, "output_tensor"), (1, "input_tensor"), 3),

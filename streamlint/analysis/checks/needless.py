@@ -59,6 +59,7 @@ class NeedlessFinder:
             and site.statement.value is site.node
             and site.module.words(function.node).isdisjoint(python.TIMING)
             and not is_captured
+            and not (isinstance(guard, Edge) and self._is_for_collective(guard))
             and not (isinstance(guard, Edge) and (guard.doubt or guard.source is PAST))
             and not self._logic.is_vague(guard.guard)
             and not any(stream.is_guess or ANY_ITEM in stream.path for stream in streams)
@@ -140,13 +141,19 @@ class NeedlessFinder:
         if wait.target in seen:
             return None
         for edge in self._edges:
-            is_usable = edge.doubt is None and edge.kind is not Wait.IMPLIED and edge.iteration is wait.iteration
+            is_usable = (
+                edge.doubt is None and edge.kind in (Wait.WRITTEN, Wait.CAPTURE) and edge.iteration is wait.iteration
+            )
             if start < edge.index < end and is_usable and edge.site.node not in (wait.site.node, *self._reported):
                 carried = logic.both(edge.guard, wait.guard if edge.source is ANY else seen.get(edge.source, FALSE))
                 seen[edge.target] = logic.either(seen.get(edge.target, FALSE), carried)
                 if not logic.without(wait.guard, logic.either(seen.get(wait.target, FALSE), seen.get(HOST, FALSE))):
                     return edge
         return None
+
+    def _is_for_collective(self, wait: Edge) -> bool:
+        """Each handle has to be waited for: backends differ in the order that they keep."""
+        return any(source.kind is StreamKind.COLLECTIVE for source in self._activity.sources_of(wait))
 
 
 def _is_wait(edge: Edge) -> bool:

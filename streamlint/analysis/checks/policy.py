@@ -238,7 +238,9 @@ class Policy:
         if not stream.is_side:
             return Reason.UNKNOWN_STREAM
         is_certain = race.basis is Basis.ARGUMENT and not has_unseen_callers
-        is_joined = bool(self._activity.joins(stream, entry_call))
+        joins = self._activity.joins(stream, entry_call)
+        # A host that waits for each stage needs no waits between streams.
+        is_joined = any(edge.target is not HOST for edge in joins)
         if race.basis is Basis.LASTING:
             is_lent = any(protection.stream is stream for protection in self._activity.protections.get(storage, ()))
             if not (
@@ -257,15 +259,14 @@ class Policy:
         if elsewhere.stand_alone:
             return Reason.WAITED_ELSEWHERE
         if is_certain:
-            return "" if is_joined or not stream.is_argument else Reason.CALLERS_OUT_OF_VIEW
+            return "" if joins or not stream.is_argument else Reason.CALLERS_OUT_OF_VIEW
         if not elsewhere.is_complete:
             return Reason.CALLERS_OUT_OF_VIEW
         if not elsewhere.exist and stream.is_private:
             return "nothing in the project ever makes {stream} wait"
         return (
             "this function waits for {stream}, but never makes it wait"
-            if race.basis is Basis.ARGUMENT
-            and any(e.target is not HOST for e in self._activity.joins(stream, entry_call))
+            if race.basis is Basis.ARGUMENT and is_joined
             else Reason.WAITED_ELSEWHERE
         )
 

@@ -77,7 +77,14 @@ class Run:
             return function is not None and "default_stream" in function.module.words(function.node)
         is_on_thread = second.stream is m.streams.default and first.stream is m.streams.entry and not second.library
         is_plain = second.via is Via.OPERATION and first.storage.container is None and first.storage.is_tensor
-        if is_on_thread and is_plain and m.deferred.workers and "current_stream" in second.site.module.mask:
+        waits = self.activity.edges[second.entry_call]
+        if (
+            is_on_thread
+            and is_plain
+            and not waits
+            and m.deferred.workers
+            and "current_stream" in second.site.module.mask
+        ):
             race.basis = Basis.IN_VIEW
             return True
         return False

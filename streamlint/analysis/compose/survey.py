@@ -125,7 +125,7 @@ class Survey:
     def waits(self, source: Stream, target: Stream, entry_calls: Collection[EntryCall]) -> Waits:
         callees = [entry_call.definition for entry_call in entry_calls if entry_call.definition is not None]
         near = [self._neighbouring_waiters(callee) for callee in callees]
-        homes = [stream.home for stream in (source, target) if stream.home is not None]
+        homes = [home for stream in (source, target) for home in (stream.home, *stream.other_homes) if home]
         far = [self._waiters_naming(home) for home in homes]
         candidates = dict.fromkeys(each for found, _ in (*far, *near) for each in found if each not in callees)
         exist = stand_alone = False

@@ -59,6 +59,7 @@ class Stream:
     """An argument that defaults to None."""
     library: str = ""
     home: Home | None = None
+    other_homes: list[Home] = field(default_factory=list)
     made: Site | None = None
     is_lasting: bool = False
     """It was made before the call, so the caller may be running on it."""
@@ -232,6 +233,8 @@ class Wait(Enum):
     WRITTEN = auto()
     BLOCKING = auto()
     """A side effect of an operation, such as `.item()`."""
+    CAPTURE = auto()
+    """The synchronisation with which `torch.cuda.graph` starts."""
     IMPLIED = auto()
     """Made by a library for its own ends."""
 

@@ -19,6 +19,12 @@ def call_collective(m: Machine, name: str, call: Call) -> Value:
     flag = call.argument(row.async_position, training.ASYNC_KEYWORD) or NONE
     is_async = TRUE if name in training.ALWAYS_ASYNC else conditions.truth(m, flag)
     written, read = (call.argument(*where) or NONE if where else NONE for where in (row.writes, row.reads))
+    if (
+        name == training.BROADCAST
+        and not is_async
+        and any(_holds_results(m, t) for _, t in tensor_ops.operands_in(m, [written]))
+    ):
+        written, read = NONE, written
     rests_on_flag = name not in training.ALWAYS_ASYNC and not isinstance(flag, Const)
     return _launch(m, [written], [read], is_async, call, rests_on_flag)
 
@@ -123,3 +129,8 @@ def call_batch(m: Machine, name: str, call: Call) -> Value:
     )
     work = _launch(m, [written], [read], TRUE, call)
     return Sequence("unknown", ((TRUE, work),), m.unknown(), m.live, counted=False)
+
+
+def _holds_results(m: Machine, tensor: Symbol) -> bool:
+    """A rank that has computed a tensor broadcasts it, and is not sent it."""
+    return bool(m.storage_of(tensor).origin.sources)

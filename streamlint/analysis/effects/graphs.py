@@ -53,7 +53,7 @@ def call_capture_end(m: Machine, name: str, call: Call) -> Value:
 def note_host_wait(m: Machine, site: Site, guard: Guard = TRUE, storage: Storage | None = None) -> None:
     """Code that is captured has paths for capture and for eager runs, so only a wait on all of them is a fault."""
     capture = m.streams.capture
-    if capture is None or m.logic.without(capture.start.guard, m.logic.both(m.live, guard)):
+    if capture is None or m.muted or m.logic.without(capture.start.guard, m.logic.both(m.live, guard)):
         return
     is_captured = storage is not None and storage.origin.index > capture.start.index and not storage.may_be_host
     if (

@@ -69,11 +69,13 @@ def give_home(m: Machine, value: Value, home: Home, text: str) -> None:
     if isinstance(value, Symbol) and value.stream is None:
         return
     options = [option for _, option in m.options(value)]
-    may_be_given = any(isinstance(option, Symbol) and option.stream is None for option in options)
+    may_be_given = any(isinstance(option, Symbol) and not option.exists for option in options)
     for _, symbol in contents.leaves(m, [value]):
         if symbol.stream is not None and symbol.stream.is_side:
             known = symbol.stream.home
-            symbol.stream.is_shared |= may_be_given or (known is not None and known.name != home.name)
+            if known is not None and known.name != home.name and home not in symbol.stream.other_homes:
+                symbol.stream.other_homes.append(home)
+            symbol.stream.is_shared |= may_be_given or bool(symbol.stream.other_homes)
             symbol.stream.home = symbol.stream.home or home
             symbol.stream.name = symbol.stream.name or (text if symbol is value else "")
 

@@ -232,7 +232,7 @@ def call_graph_context(m: Machine, name: str, call: Call) -> Value:
         stream = m.choose([(guard, own if option is NONE else option) for guard, option in given])
         if isinstance(stream, Symbol):
             stream.exists = True
-        m.order(ANY, HOST, site, kind=Wait.BLOCKING)
+        m.order(ANY, HOST, site, kind=Wait.CAPTURE)
         leave_stream = enter(m, stream, site)
         leave_graph = graphs.enter(m, call.argument(0, "cuda_graph") or m.unknown(), site)
 

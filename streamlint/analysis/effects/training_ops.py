@@ -137,7 +137,9 @@ def gradient_of(m: Machine, owner: Symbol, name: str, site: Site) -> Symbol:
         is_fresh = m.given.birth is Birth.GIVEN and (
             (follows_backward and is_parameter) or owner.origin.birth is Birth.GIVEN
         )
-        if owner.origin.entry_call is not m.entry_call or owner.origin.birth is Birth.GIVEN:
+        if _is_part_of_new_module(owner):
+            gradient.origin = m.origin(Birth.RETURNED, site)
+        elif owner.origin.entry_call is not m.entry_call or owner.origin.birth is Birth.GIVEN:
             gradient.origin = replace(m.given, site=site) if is_fresh else m.standing
         storage = m.storage_of(gradient)
         storage.is_tensor = storage.is_gradient = True
@@ -186,3 +188,9 @@ def _kinds_of(module: Symbol) -> frozenset[str]:
     """The names of the torch classes that a module is made of."""
     kinds = module.cells.get(_KINDS_CELL)
     return frozenset(kinds.value if isinstance(kinds, Const) else ())
+
+
+def _is_part_of_new_module(part: Symbol) -> bool:
+    while part.parent is not None:
+        part = part.parent
+    return part.role is Role.MODULE and isinstance(part.path[0], int)

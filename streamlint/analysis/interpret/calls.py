@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from streamlint.analysis.domain.frames import Frame, Site, Spelling
 from streamlint.analysis.domain.guards import TRUE
-from streamlint.analysis.domain.trace import Home
+from streamlint.analysis.domain.trace import Birth, Home
 from streamlint.analysis.domain.values import (
     ITEM,
     NONE,
@@ -45,7 +45,7 @@ from streamlint.analysis.interpret import (
 )
 from streamlint.analysis.state import lifetimes
 from streamlint.analysis.state.machine import Machine
-from streamlint.models import device_api, foreign, lookup, python, training
+from streamlint.models import device_api, foreign, hints, lookup, python, training
 from streamlint.models.effects import Effect
 from streamlint.source import ir
 from streamlint.source.text import SourceError
@@ -231,6 +231,8 @@ def _call_function(m: Machine, function: Function, call: Call) -> Value:
         result = run(m, new_frame(m, function, variables, call.site))
         if decorators & training.CUSTOM_OP_DECORATORS:
             kernels.write_mutated(m, function, arguments, since)
+        if hints.LIKE_THE_CURRENT_STREAM.search(function.name):
+            return m.each(result, lambda option: m.current_stream() if _is_remembered(option) else option)
         return result
     key = tuple(value.value for value in call.everything() if isinstance(value, Const))
     if key not in function.cached:
@@ -331,3 +333,8 @@ def run(m: Machine, frame: Frame) -> Value:
 def _enclosing(frame: Frame) -> Iterator[Frame]:
     while frame.enclosing is not None:
         yield (frame := frame.enclosing)
+
+
+def _is_remembered(value: Value) -> bool:
+    """A getter of the current stream may keep its answer in a variable whose history is out of view."""
+    return isinstance(value, Symbol) and not value.exists and value.origin.birth is Birth.STANDING

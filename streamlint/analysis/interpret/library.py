@@ -84,7 +84,8 @@ def call_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | 
     if receiver.role is Role.SCALAR:
         if name == "format":
             tensor_ops.to_python(m, call.everything(), call.site, known_tensors_only=True)
-        if name == "wait" and m.deferred.workers and not (m.deferred.worker and m.deferred.worker.was_fed):
+        has_threads = bool(m.deferred.workers) or "Thread" in call.site.module.mask
+        if name == "wait" and has_threads and not (m.deferred.worker and m.deferred.worker.was_fed):
             # The thread that signals may have synchronised first.
             m.doubt_everything(call.site)
         return m.scalar(receiver.key, name, *map(m.key_of, call.args))

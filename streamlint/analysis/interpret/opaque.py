@@ -189,7 +189,7 @@ def _doubt_streams_in(m: Machine, given: Call) -> bool:
         if symbol.trait is Trait.RAW_HANDLE and is_launch:
             continue
         if symbol.role in (Role.UNKNOWN, Role.STREAM) and (symbol.stream or id(symbol) in named or is_named):
-            stream = stream_ops.stream_in(m, symbol)
+            stream = stream_ops.stream_in(m, symbol, is_guess=True)
             if stream.is_side:
                 m.order(stream, HOST, site, guard, doubt=doubt)
             m.order(ANY, stream, site, guard, doubt=doubt)

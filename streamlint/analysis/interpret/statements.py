@@ -312,6 +312,7 @@ _HANDLERS: dict[type, Callable[[Machine, Any], None]] = {
 
 def _narrows(test: ir.Expr) -> bool:
     """Whether a check tells what a value is. Other checks of the input only make every later condition larger."""
-    return (isinstance(test, ir.Compare) and test.rest[0][0] in ("is", "is not", "in")) or last_name(
-        test
-    ) == "isinstance"
+    if isinstance(test, ir.UnaryOp):
+        return _narrows(test.operand)
+    is_identity = isinstance(test, ir.Compare) and test.rest[0][0] in ("is", "is not", "in")
+    return is_identity or last_name(test) == "isinstance"
