@@ -14,6 +14,7 @@ from streamlint.analysis.domain.guards import TooComplexError
 from streamlint.analysis.domain.hazards import (
     Basis,
     Fault,
+    Futility,
     HandOff,
     Hazard,
     Needless,
@@ -124,6 +125,20 @@ def _one_per_cause(hand_offs: list[HandOff]) -> list[HandOff]:
         known = best.get(each.hazard.cause)
         if known is None or rank(each) < rank(known):
             best[each.hazard.cause] = each
+    for each in hand_offs:
+        chosen, other = best[each.hazard.cause].hazard, each.hazard
+        is_fuller = (
+            each.verdict is Verdict.FAULTY and other.basis is Basis.IN_VIEW and chosen.basis is not Basis.IN_VIEW
+        )
+        if (
+            is_fuller
+            and isinstance(chosen, Race)
+            and isinstance(other, Race)
+            and chosen.futility is Futility.IDLE_STREAM
+        ):
+            # The wait is at fault, and a real consumer explains more than a presumed one.
+            other.futile_wait, other.futility = chosen.futile_wait, chosen.futility
+            best[other.cause] = each
     return list(best.values())
 
 

@@ -141,6 +141,17 @@ class CallGraph:
         """What a project's tests do says little about how its users call it."""
         return [use for use in dict.fromkeys(uses) if _is_test(module) or not _is_test(use.definition.module)]
 
+    def subclasses(self, module: Module, cls: ir.ClassDef) -> list[tuple[Module, ir.ClassDef]]:
+        locations, _ = self._narrowed(cls.name, _import_name(module))
+        return [
+            (other, node)
+            for other in self._modules(locations, module)
+            for node in self.definitions(other).outermost
+            if isinstance(node, ir.ClassDef)
+            and (other is module or not _is_test(other))
+            and self.inherits(other, node, cls)
+        ]
+
 
 def _import_name(module: Module) -> str:
     return module.name.rpartition(".")[2]

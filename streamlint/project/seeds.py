@@ -97,6 +97,8 @@ def seed_offsets(text: str, mask: str, wrappers: Iterable[str] = ()) -> list[int
         offsets += (
             start for start, end in _line_ranges(mask, ".cuda_stream") if "current_stream" not in mask[start:end]
         )
+    if ".Stream(" in mask and "pycuda" in mask:
+        offsets += (start for start, _ in _line_ranges(mask, ".data_ptr("))
     if "current_stream" in mask:
         offsets += (start for start, _ in _line_ranges(mask, "to_thread("))
     # These matter through a string, which the mask hides.

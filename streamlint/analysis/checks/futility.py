@@ -66,7 +66,9 @@ class FutilityFinder:
         if opener.frame is not wait.site.frame or opener.statement is None or wait.site.statement is None:
             return False
         is_inside = opener.statement.start < wait.site.statement.start < opener.statement.end
-        is_next = not opener.module.mask[opener.statement.end : wait.site.statement.start].strip()
+        is_next = not any(
+            access.block is not block and work.index < access.index < wait.index for access in self._activity.accesses
+        )
         is_next &= not is_inside or (wait.target.kind is StreamKind.MARK and work.via is Via.TRANSFER)
         # An event that is recorded beside a download is that download's, whatever comes later.
         later = (e for e in self._activity.edges[work.entry_call] if e.index > work.index and not is_inside)

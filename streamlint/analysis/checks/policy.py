@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, Protocol
 
 from streamlint.analysis.checks.activity import Activity, is_computed, is_tensor
-from streamlint.analysis.checks.ordering import Ordering
+from streamlint.analysis.checks.ordering import Launch, Ordering
 from streamlint.analysis.domain import regions
 from streamlint.analysis.domain.hazards import Basis, Futility, HandOff, Race, Reuse, with_statement
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
@@ -67,6 +67,7 @@ class Policy:
 
     def __init__(self, activity: Activity, ordering: Ordering, surroundings: Surroundings) -> None:
         self._activity = activity
+        self._ordering = ordering
         self._identity = ordering.identity
         self._logic = ordering.logic
         self._around = surroundings
@@ -191,6 +192,8 @@ class Policy:
         if race.futility is not None or basis is Basis.IN_VIEW:
             return ""
         if basis is Basis.SEQUENCE:
+            if second.stream is HOST and self._is_awaited_by_a_stream_only(race):
+                return ""
             is_refill = not first.writes and first.site.frame.function is second.site.frame.function
             if second.stream is HOST and has_unseen_callers and not is_refill:
                 # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
@@ -219,6 +222,14 @@ class Policy:
         first, second = race.first, race.second
         if first.rests_on_flag:
             return Reason.CALLERS_OUT_OF_VIEW
+        launch = Launch((first.stream,), first.index, first.entry_call)
+        by_the_end = self._ordering.between(launch, second.stream, second.entry_call.end, race.paths)
+        if (
+            race.basis is Basis.SEQUENCE
+            and by_the_end.holds
+            and second.site.frame.function is not first.site.frame.function
+        ):
+            return "this function waits for it only afterwards"
         launcher, user = first.site.frame, second.site.frame
         is_next_step = (
             launcher is not user and launcher.function is user.function
@@ -433,6 +444,16 @@ class Policy:
                 callee, depth = pending.popleft()
                 yield (summary := self._around.summary(callee))
                 pending += ((inner, depth + 1) for inner in summary.callees if depth < _SUMMARY_DEPTH)
+
+    def _is_awaited_by_a_stream_only(self, race: Race) -> bool:
+        """The reader waits for the download's event, with a stream where it takes the host."""
+        first, second = race.first, race.second
+        return first.writes and any(
+            first.index < mark.index and mark.source is first.stream
+            for wait in self._activity.edges[second.entry_call]
+            if wait.index < second.index and wait.site.frame is second.site.frame
+            for mark in self._activity.recordings.get(wait.source, ())
+        )
 
 
 def _streams_of(hazard: Race | Reuse) -> tuple[Stream, Stream]:

@@ -32,6 +32,9 @@ _HOST_MEMORY = re.compile(r"""pin_memory|["']cpu["']""")
 STEPS_TO_EXPLORE = 600
 STEPS_TO_VERIFY = 2500
 _MAX_CURIOUS_CALLERS = 3
+_MAX_SUBCLASSES = 3
+_BOTH_ENDS_SEEN = (Basis.IN_VIEW, Basis.SEQUENCE, Basis.RESULT)
+_STARTS_WORK = re.compile(r"Thread\(|\.graph\(|capture_begin")
 
 
 class Settlement:
@@ -49,6 +52,9 @@ class Settlement:
         run = self._survey.run(Root.of(self._seed))
         if run is not None:
             self.hand_offs = self._settle(run, Focus((self._seed,)), _leaves_more_to_see(run))
+            is_open = run.machine.streams.has_unseen_work or any(each.reason for each in self.hand_offs)
+            for fuller in self._with_more_of_its_class(run) if is_open and run.root.cls else ():
+                self.hand_offs += self._faults_in(fuller, self._survey.is_called(self._seed))
         return run is not None
 
     def _settle(self, run: Run, focus: Focus, is_curious: bool) -> list[HandOff]:
@@ -113,11 +119,12 @@ class Settlement:
 
     def _may_show_more(self, run: Run, caller: Definition) -> bool:
         """With no hand-off open, a copy's caller matters only if host memory is in sight. A seed looks for itself."""
+        is_near = caller.module is self._seed.module or Root.of(caller).is_script
         if run.machine.streams.has_unseen_work:
-            return caller.module is self._seed.module or run.root.definition.name in python.CONSTRUCTORS
+            return is_near or run.root.definition.name in python.CONSTRUCTORS
         node = caller.node or ir.Node(0, len(caller.module.mask))
         brings_host_memory = _HOST_MEMORY.search(caller.module.source.text, node.start, node.end) or (
-            caller.module is self._seed.module and tensors.PINNED in caller.module.mask
+            is_near and tensors.PINNED in self._seed.module.mask
         )
         may_replay = bool(run.machine.streams.graphs) and device_api.REPLAY in caller.module.mask
         is_copy_in_sight = run.machine.streams.has_unplaced_copy and bool(brings_host_memory)
@@ -142,15 +149,7 @@ class Settlement:
         ]
         for partner in wanted[:MAX_PARTNERS]:
             paired = self._run(root, Focus((*focus.chain, *partners[partner]), names), partner, STEPS_TO_EXPLORE)
-            for hazard in paired.hazards if paired else ():
-                if (
-                    paired
-                    and self._is_concerned(hazard)
-                    and hazard.basis in (Basis.SEQUENCE, Basis.RESULT)
-                    and not hazard.order.holds
-                ):
-                    judged = paired.policy.judge(hazard, has_unseen_callers=has_callers)
-                    found += [judged] if judged.verdict is Verdict.FAULTY else []
+            found += self._faults_in(paired, has_callers)
         return found
 
     def _lift(self, method: Root, chain: tuple[Definition, ...]) -> Iterator[tuple[Definition, tuple[Definition, ...]]]:
@@ -177,7 +176,7 @@ class Settlement:
         return [
             each
             for each in others
-            if each.node and name in each.module.words(each.node) and name not in python.CONSTRUCTORS
+            if each.node and name in each.module.words(each.node) and each.name not in python.CONSTRUCTORS
         ]
 
     def _involves(self, site: Site) -> bool:
@@ -217,6 +216,27 @@ class Settlement:
         run = self._survey.run(root, focus, partner)
         self._steps += run.machine.budget.steps if run else STEPS_TO_EXPLORE
         return run
+
+    def _with_more_of_its_class(self, run: Run) -> Iterator[Run | None]:
+        """After a constructor that starts threads or captures graphs, and with the overrides of each subclass."""
+        root, focus = run.root, Focus((self._seed,))
+        assert root.cls is not None
+        for method in self._survey.methods(root) if root.definition.name not in python.CONSTRUCTORS else ():
+            if method.name in python.CONSTRUCTORS and _STARTS_WORK.search(method.code):
+                yield self._run(Root(method, root.cls), focus, self._seed, STEPS_TO_EXPLORE)
+        for subclass in (
+            self._graph.subclasses(*root.cls)[:_MAX_SUBCLASSES] if run.machine.streams.has_unseen_work else ()
+        ):
+            yield self._run(Root(self._seed, subclass), focus, None, STEPS_TO_EXPLORE)
+
+    def _faults_in(self, run: Run | None, has_callers: bool) -> list[HandOff]:
+        """The order of these calls is made up, so they can show a fault and cannot clear one."""
+        judged = (
+            run.policy.judge(hazard, has_unseen_callers=has_callers)
+            for hazard in (run.hazards if run else ())
+            if run and hazard.basis in _BOTH_ENDS_SEEN and not hazard.order.holds and self._is_concerned(hazard)
+        )
+        return [each for each in judged if each.verdict is Verdict.FAULTY]
 
 
 def _is_worth_settling(hazard: Race | Reuse) -> bool:

@@ -36,7 +36,10 @@ from streamlint.source import ir
 _MAX_SETTERS = 3
 _FILLING_METHODS = frozenset(("append", "extend"))
 _MAX_NESTING = 4
-_TELLING = re.compile(r"tream|Event|Graph|pin_memory|torch\.|\.(?:numpy|view|cuda|to)\(|\b_?[A-Z]\w*\(|= *self\.\w+\[")
+_TELLING = re.compile(
+    r"tream|Event|Graph|pin_memory|torch\.|\.(?:numpy|view|cuda|to)\(|\b_?[A-Z]\w*\(|= *self\.\w+\["
+    r"|\b[A-Z]\w*\.\w+\(|\b_?(?:make|create|build|alloc|new)\w*\("
+)
 
 
 def is_stored(m: Machine, instance: Symbol, name: str) -> bool:
