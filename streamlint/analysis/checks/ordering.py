@@ -174,7 +174,7 @@ class Ordering:
         """What makes `target` wait for the launch, on `paths`, before work that it starts at `before`."""
         logic = self.logic
         known, waits = self._certain.reaching(launch, target, before, paths)
-        if waits and not self._presuming(logic.without(paths, known), paths):
+        if waits and not self.presuming(logic.without(paths, known), paths):
             return Order(next((edge for edge in waits if edge.is_written), waits[0]))
         for unfinished in (guard for index, guard in self._trace.cut_short if launch.until < index < before):
             paths_run = logic.without(paths, unfinished)
@@ -187,7 +187,7 @@ class Ordering:
             return Order(next(iter(others), None), Reason.TANGLED_PATHS)
         if not others or is_missing_in_a_real_case(logic, self._trace, paths, possible):
             return _UNORDERED
-        if all(_is_incidental(edge, launch) for edge in others) and self._presuming(
+        if all(_is_incidental(edge, launch) for edge in others) and self.presuming(
             logic.without(paths, possible), paths
         ):
             return _UNORDERED
@@ -195,9 +195,9 @@ class Ordering:
             return Order(waits[0], Reason.CONDITIONAL_WAIT)
         return Order(others[0], others[0].doubt or Reason.CALL_OUT_OF_VIEW)
 
-    def _presuming(self, gap: Guard, paths: Guard) -> Guard:
-        for presumed in dict.fromkeys(self._trace.presumptions) if gap else ():
-            if self.logic.both(paths, presumed):
+    def presuming(self, gap: Guard, paths: Guard) -> Guard:
+        for presumed in dict.fromkeys(self._trace.presumptions):
+            if gap and self.logic.both(paths, presumed):
                 gap = self.logic.both(gap, presumed)
         return gap
 

@@ -30,6 +30,7 @@ from streamlint.analysis.domain.trace import (
     StreamKind,
     Via,
 )
+from streamlint.analysis.domain.verdicts import Reason
 
 _MAX_USES = 8
 _MAX_ALLOCATIONS_TRIED = 6
@@ -117,7 +118,9 @@ class ReuseFinder:
             if not (paths := self._logic.both(paths, release.guard)):
                 continue
             useful, misplaced = self._recording(release.storage, owner, paths)
-            following, order = (None, Order(useful)) if useful else self._next_write(use, release, owner, paths)
+            gap = self._unprotected(release.storage, owner, paths) if useful else paths
+            following, order = self._next_write(use, release, owner, gap) if gap else (None, Order())
+            order = _with_recording(order, useful, gap)
             basis = _basis(use, release, allocation, following)
             yield Reuse(use, release, allocation, owner, following, None if useful else misplaced, paths, basis, order)
             if not order.holds and order.doubt is None:
@@ -174,14 +177,17 @@ class ReuseFinder:
                 continue
             later = [origin for _, _, origin in self._allocations.get(owner, ()) if origin.index > entry_call.end]
             when = later[0].index if later and owner.is_side else entry_call.end
-            order = (
-                Order(useful)
-                if useful
-                else self._ordering.between(Launch((use.stream,), use.index, entry_call), owner, when, paths)
-            )
+            gap = self._unprotected(storage, owner, paths) if useful else paths
+            launch = Launch((use.stream,), use.index, entry_call)
+            order = _with_recording(self._ordering.between(launch, owner, when, gap) if gap else Order(), useful, gap)
             yield Reuse(
                 use, release, allocation, owner, None, None if useful else misplaced, paths, Basis.LEFT_PENDING, order
             )
+
+    def _unprotected(self, storage: Storage, owner: Stream, paths: Guard) -> Guard:
+        """The paths on which no `record_stream` protects the memory."""
+        useful = (p for p in self._activity.protections_of(storage) if not self._identity.are_same(p.stream, owner))
+        return self._ordering.presuming(self._logic.without(paths, self._logic.any_of(p.guard for p in useful)), paths)
 
 
 def _basis(use: Access, release: Release, allocation: Origin, following: Origin | None) -> Basis:
@@ -195,3 +201,10 @@ def _basis(use: Access, release: Release, allocation: Origin, following: Origin 
         following is None or following.entry_call is use.entry_call
     )
     return Basis.IN_VIEW if is_same_call else Basis.SEQUENCE
+
+
+def _with_recording(waits: Order, recording: Protect | None, gap: Guard) -> Order:
+    """`waits` is the order on the paths of `gap`, which the recording leaves out."""
+    if recording is None:
+        return waits
+    return Order(recording, Reason.CONDITIONAL_WAIT if gap and not waits.holds else None)

@@ -13,7 +13,7 @@ from streamlint.analysis.compose.runs import Run
 from streamlint.analysis.compose.survey import Survey
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse, StateHazard
-from streamlint.analysis.domain.trace import Place, Skip, Storage
+from streamlint.analysis.domain.trace import Place, Protect, Skip, Storage
 from streamlint.analysis.domain.values import StreamContext, Symbol
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.analysis.state import lifetimes
@@ -247,6 +247,8 @@ def _is_worth_settling(hazard: Race | Reuse) -> bool:
         return True
     if hazard.basis in _NEEDS_PARTNER and not is_known:
         return False
+    if isinstance(hazard.order.guard, Protect):
+        return True
     return doubt is None or (doubt is Reason.CONDITIONAL_WAIT and hazard.basis in (Basis.ARGUMENT, Basis.LASTING))
 
 

@@ -186,7 +186,9 @@ class Race:
     @property
     def launch(self) -> Access:
         """The end that runs off the caller's stream, or that the host does not wait for."""
-        is_second = self.second.library or (self.second.stream.is_side and self.first.via is not Via.COLLECTIVE)
+        if self.second.library:
+            return self.second
+        is_second = self.second.stream.is_side and self.first.via is not Via.COLLECTIVE
         return self.second if is_second and (self.forks or not self.first.stream.is_side) else self.first
 
     @property

@@ -332,6 +332,6 @@ class Trace:
     waits_for_side_events: set[ir.Node] = field(default_factory=set)
     """In some run these wait for a side stream's event. The events of unseen calls are of the same kind."""
     presumptions: list[Guard] = field(default_factory=list)
-    """That the streams and events from out of view are not None. Where one is, there is nothing to wait for."""
+    """That streams, events and device tensors from out of view are such. Where one is not, nothing needs order."""
     real_cases: list[Guard] = field(default_factory=list)
     """Conditions known to be true in some runs and false in others."""

@@ -280,7 +280,9 @@ def call_record_stream(m: Machine, name: str, call: Call) -> Value:
                 for source in storage.origin.sources:
                     source.is_persistent = True
             owners = [stream for _, stream in storage.origin.streams]
-            storage.is_persistent |= all(stream not in owners for _, stream in streams) and guard == m.live
+            m.trace.presumptions.append(conditions.is_none(m, symbol) ^ 1)
+            is_always = not m.logic.without(storage.origin.guard, guard)
+            storage.is_persistent |= is_always and all(stream not in owners for _, stream in streams)
             for paths, stream in streams:
                 m.emit(
                     Protect(m.tick(), m.logic.both(guard, paths), call.site, m.entry_call, storage, stream, m.iteration)

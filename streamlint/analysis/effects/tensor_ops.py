@@ -292,6 +292,8 @@ def metadata(m: Machine, tensor: Value, name: str, *arguments: Value) -> Value:
     if name == "is_cuda" and isinstance(tensor, Symbol) and (place := m.storage_of(tensor).place) is not Place.UNKNOWN:
         return Const(place is Place.DEVICE)
     result = m.scalar(m.key_of(tensor), name, *map(m.key_of, arguments))
+    if name == "is_cuda":
+        m.trace.presumptions.append(m.logic.atom(result.key))
     result.role = Role.DTYPE if name == tensors.DTYPE else Role.SCALAR
     return result
 

@@ -108,6 +108,7 @@ def _is_a(m: Machine, value: Value, kind: Value) -> Guard:
             return TRUE if name == "Tensor" else FALSE
         elif name == "Tensor" and value.role is Role.UNKNOWN:
             m.storage_of(value).is_presumed_tensor = True
+            m.trace.presumptions.append(conditions.equals_constant(m, m.scalar("type", value.key), m.key_of(kind)))
         elif name == "Stream" and value.stream:
             return TRUE
         elif (

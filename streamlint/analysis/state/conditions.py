@@ -111,7 +111,9 @@ def equal(m: Machine, a: Value, b: Value) -> Guard:
             return truth(m, a) ^ (not b.value)
         if isinstance(a, Symbol) and a.role is Role.DEVICE and m.devices > 1 and isinstance(b.value, int):
             return TRUE if a.device == b.value else FALSE
-        return equals_constant(m, a, b.value)
+        guard = equals_constant(m, a, b.value)
+        m.trace.presumptions += [guard] if b.value == "cuda" else []
+        return guard
     if isinstance(a, Symbol) and isinstance(b, Symbol):
         if a.role is b.role is Role.DEVICE and m.devices > 1:
             return TRUE if a.device == b.device else FALSE
