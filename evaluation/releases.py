@@ -2,8 +2,8 @@
 
     python evaluation/releases.py RELEASE...
 
-pip does the download. It installs nothing, but runs the metadata step of a release that has no wheel. The folders are
-kept in $RELEASES (default: ~/.cache/streamlint-releases).
+pip, or git for a repository, does the download. pip installs nothing, but runs the metadata step of a release that
+has no wheel. The folders are kept in $RELEASES (default: ~/.cache/streamlint-releases).
 """
 
 import os
@@ -19,7 +19,7 @@ from script import EvaluationError, parser_for, run
 LISTS = Path(__file__).resolve().with_name("lists")
 SUFFIXES = {"python": (".py", ".ipynb"), "native": (".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")}
 SUFFIXES["all"] = SUFFIXES["python"] + SUFFIXES["native"]
-RELEASE_HELP = "NAME==VERSION, the name of a list in evaluation/lists such as corpus, or a file of releases"
+RELEASE_HELP = "NAME==VERSION, OWNER+REPO@COMMIT on GitHub, a list in evaluation/lists such as corpus, or a file"
 # Wheels differ by platform, and the labels are for Linux on x86-64.
 PLATFORMS = ("linux", "manylinux1", "manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, 40)))
 PYTHONS = ("3.11", "3.12", "3.8", "3.7")
@@ -29,7 +29,7 @@ def named(names: Iterable[str]) -> list[str]:
     """The releases that arguments stand for; see RELEASE_HELP."""
     releases = []
     for name in names:
-        if "==" in name:
+        if "==" in name or "@" in name:
             releases.append(name)
         elif file := next((path for path in (LISTS / f"{name}.txt", Path(name)) if path.is_file()), None):
             releases += file.read_text(encoding="utf-8").split()
@@ -47,8 +47,22 @@ def unpack(release: str) -> Path:
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as name:
             scratch = Path(name)
-            (_from_wheel(release, scratch) or _from_source_archive(release, scratch)).rename(folder)
+            if "@" in release:
+                _from_repository(release, scratch).rename(folder)
+            else:
+                (_from_wheel(release, scratch) or _from_source_archive(release, scratch)).rename(folder)
     return folder
+
+
+def _from_repository(release: str, scratch: Path) -> Path:
+    """Only its Python files, as one project."""
+    repository, commit = release.replace("+", "/", 1).split("@")
+    tree = scratch / "sources"
+    clone = ["git", "clone", "--quiet", "--no-checkout", "--filter=blob:none", f"https://github.com/{repository}", tree]
+    for command in (clone, ["git", "-C", tree, "checkout", "--quiet", commit, "--", "*.py"]):
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            raise EvaluationError(f"could not download {release}: {done.stderr.strip()[-300:]}")
+    return tree
 
 
 def _download(release: str, scratch: Path, *options: str) -> str:

@@ -8,9 +8,12 @@ from rule_cases import BAD, GOOD, MARKER, expected, lint, name_of, unmarked
 
 # Bugs that are found only when main() shows how the code is called.
 MISSED_WITHOUT_MAIN = {
-    "pairs/host_optimizer_upload_wrong_event",
+    "pairs/disk_offload_drops_weights_in_use",
+    "pairs/grad_norm_property_side_stream",
+    "pairs/host_read_during_capture",
+    "pairs/kv_swap_waits_only_when_storing",
     "pairs/offload_hook_swaps_data_under_compute",
-    "pairs/page_offsets_padded_after_upload",
+    "pairs/ping_pong_grad_bucket_refill",
 }
 
 

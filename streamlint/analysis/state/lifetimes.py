@@ -102,7 +102,7 @@ def release_unreachable(m: Machine, site: Site, *, by_caller: bool = False) -> N
             (storage.origin.streams or storage.is_displaced)
             and (paths := m.logic.both(known.paths, m.live))
             and not m.logic.is_vague(paths)
-            and not _is_still_held(m, known, paths)
+            and not _is_still_held(m, storage, known, paths)
         ):
             wanted[storage] = paths
     for paths in dict.fromkeys(wanted.values()):
@@ -110,11 +110,11 @@ def release_unreachable(m: Machine, site: Site, *, by_caller: bool = False) -> N
             release(m, storage, site, paths, by_caller=by_caller)
 
 
-def _is_still_held(m: Machine, known: Watch, paths: Guard) -> bool:
+def _is_still_held(m: Machine, storage: Storage, known: Watch, paths: Guard) -> bool:
     chain = known.chain
-    if not chain or not (
-        chain[0] in m.frames or chain[0] in m.heap.module_frames.values() or chain[0] in m.heap.outside_holders
-    ):
+    if not chain or getattr(chain[-1], "storage", None) is not storage:
+        return False
+    if not (chain[0] in m.frames or chain[0] in m.heap.module_frames.values() or chain[0] in m.heap.outside_holders):
         return False
     return all(inner in _referents(m, outer, paths) for outer, inner in pairwise(chain))
 

@@ -1,0 +1,258 @@
+"""Each fact that decides a verdict, in the smallest program that shows it."""
+
+import textwrap
+
+import pytest
+
+from streamlint import Settings, lint_source
+
+
+def reported(tmp_path, source, *extra):
+    """The code and the text of each reported line."""
+    text = "import threading\nimport torch\nimport torch.distributed as dist\n" + textwrap.dedent(source)
+    findings = lint_source(text, tmp_path / "case.py", Settings(isolated=True, extend_select=extra))
+    return [(finding.code, text.splitlines()[finding.span.line - 1].strip()) for finding in findings]
+
+
+CORRECT = {
+    "a stream that a property makes on first use is one stream": """
+        class Stage:
+            def __init__(self):
+                self._local = threading.local()
+
+            @property
+            def stream(self):
+                if not hasattr(self._local, "stream"):
+                    self._local.stream = torch.cuda.Stream()
+                return self._local.stream
+
+            def run(self, x: torch.Tensor):
+                self.stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.stream):
+                    y = x * 2
+                self.stream.synchronize()
+                return y.sum().item()
+    """,
+    "a parameter is made on the host, and moves with its module": """
+        class Head(torch.nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.gain = torch.nn.Parameter(torch.ones(4))
+
+            def forward(self, x):
+                return x.to(self.gain.device, non_blocking=True).sum()
+
+        def main():
+            return Head().cuda()(torch.ones(4).pin_memory()).to("cpu")
+    """,
+    "a rank that computed a tensor only sends it in a broadcast": """
+        def share(logits: torch.Tensor, side):
+            tokens = logits.argmax(-1)
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                dist.broadcast(tokens, src=0)
+            tokens.record_stream(side)
+            return tokens + 1
+    """,
+    "the chunks of a loop are different rows": """
+        def push(rows: torch.Tensor, peer: torch.Tensor, total, step):
+            side = torch.cuda.Stream()
+            for start in range(0, total, step):
+                rows[start : start + step].mul_(2)
+                side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):
+                    peer[start : start + step].copy_(rows[start : start + step])
+            torch.cuda.current_stream().wait_stream(side)
+    """,
+    "a driver call that is given only a stream may order it": """
+        def record_body(driver, x: torch.Tensor):
+            body, doubled = torch.cuda.Stream(), x * 2
+            driver.begin_capture(body.cuda_stream)
+            with torch.cuda.stream(body):
+                doubled.add_(1)
+            driver.end_capture(body.cuda_stream)
+    """,
+    "a getter that remembers the current stream gives the current stream": """
+        _state = threading.local()
+
+        def current_stream():
+            return _state.stream
+
+        def drain(other):
+            current_stream().wait_stream(other)
+
+        def send(library, x: torch.Tensor):
+            packed = x.contiguous() * 2
+            library.send(packed.data_ptr(), current_stream().cuda_stream)
+    """,
+    "a constructor that ran long ago is not part of a capture": """
+        class State:
+            def __init__(self):
+                self.one = torch.tensor(1, device="cuda")
+
+        class Decoder:
+            def __init__(self):
+                self.state = State()
+
+            def capture(self, graph, x):
+                with torch.cuda.graph(graph):
+                    x.add_(self.state.one)
+    """,
+    "a thread that signals may have synchronised": """
+        class Gossip:
+            def __init__(self, peer):
+                self.side, self.sent = torch.cuda.Stream(), threading.Event()
+                self.buffer = torch.zeros(4, device="cuda")
+                threading.Thread(target=peer.serve, args=(self.side, self.sent)).start()
+
+            def exchange(self, values, out):
+                for value in values:
+                    self.buffer.copy_(value)
+                    self.side.wait_stream(torch.cuda.current_stream())
+                    with torch.cuda.stream(self.side):
+                        out.copy_(self.buffer)
+                    self.sent.wait()
+    """,
+}
+
+FAULTY = {
+    "a handle that is turned into a future is still pending": (
+        """
+        def check(flag: torch.Tensor):
+            pending = dist.all_reduce(flag, async_op=True).get_future()
+            seen = flag.cpu()
+            torch.futures.wait_all([pending])
+            return seen
+        """,
+        ("STL207", "seen = flag.cpu()"),
+    ),
+    "an operation that blocks on some paths is no wait": (
+        """
+        def scale(x: torch.Tensor, verbose):
+            side, y = torch.cuda.Stream(), x * 2
+            if verbose:
+                print(y.sum().item())
+            with torch.cuda.stream(side):
+                y.add_(1)
+            torch.cuda.current_stream().wait_stream(side)
+        """,
+        ("STL201", "y.add_(1)"),
+    ),
+    "polling an old event does not cover a new argument": (
+        """
+        class Spiller:
+            def __init__(self):
+                self.side, self.pending = torch.cuda.Stream(), []
+
+            def spill(self, x: torch.Tensor):
+                self.pending = [(kept, done) for kept, done in self.pending if not done.query()]
+                with torch.cuda.stream(self.side):
+                    host = x.to("cpu", non_blocking=True)
+                self.pending.append(((x, host), self.side.record_event()))
+        """,
+        ("STL201", 'host = x.to("cpu", non_blocking=True)'),
+    ),
+    "nothing waits for the event": (
+        """
+        class Shuttle:
+            def __init__(self, stream):
+                self.stream, self._done = stream, None
+                self.slot = torch.empty(4, device="cuda")
+
+            def fill(self, host):
+                self.stream.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(self.stream):
+                    self.slot.copy_(host, non_blocking=True)
+                self._done = self.stream.record_event()
+        """,
+        ("STL202", "self.slot.copy_(host, non_blocking=True)"),
+    ),
+    "a table that is keyed by parameters": (
+        """
+        class Stepper:
+            def __init__(self):
+                self.side, self.masters = torch.cuda.Stream(), {}
+
+            def step(self):
+                for parameter, master in self.masters.items():
+                    self.side.wait_stream(torch.cuda.current_stream())
+                    with torch.cuda.stream(self.side):
+                        parameter.copy_(master, non_blocking=True)
+        """,
+        ("STL202", "parameter.copy_(master, non_blocking=True)"),
+    ),
+    "a class that a function defines": (
+        """
+        def make():
+            class Doubler:
+                def run(self, x: torch.Tensor):
+                    side = torch.cuda.Stream()
+                    side.wait_stream(torch.cuda.current_stream())
+                    with torch.cuda.stream(side):
+                        y = x * 2
+                    return y.sum().item()
+
+            return Doubler
+        """,
+        ("STL202", "return y.sum().item()"),
+    ),
+    "a loop whose first pass uses the caller's stream": (
+        """
+        def halves(chunks: list[torch.Tensor], count):
+            main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+            side.wait_stream(main)
+            streams, total = [main, side], 0
+            for step in range(count):
+                with torch.cuda.stream(streams[step % 2]):
+                    part = chunks[step].sum()
+                total = total + part
+            main.wait_stream(side)
+            return total
+        """,
+        ("STL202", "total = total + part"),
+    ),
+    "a graph's output is kept in a loop of unknown length": (
+        """
+        def render(count):
+            phase, graph, frames = torch.zeros(4, device="cuda"), torch.cuda.CUDAGraph(), []
+            with torch.cuda.graph(graph):
+                frame = phase.sin()
+            for _ in range(count):
+                graph.replay()
+                frames.append(frame)
+            return torch.stack(frames)
+        """,
+        ("STL602", "return torch.stack(frames)"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_correct_code_is_not_reported(name, tmp_path):
+    assert reported(tmp_path, CORRECT[name]) == []
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_fault_is_reported(name, tmp_path):
+    source, expected = FAULTY[name]
+    assert reported(tmp_path, source) == [expected]
+
+
+LENT = """
+    def run(is_careful):
+        side, lent = torch.cuda.Stream(), torch.ones(8, device="cuda")
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            lent.add_(1)
+        if {condition}:
+            lent.record_stream(side)
+        del lent
+        fresh = torch.ones(8, device="cuda")
+        torch.cuda.synchronize()
+        return fresh
+"""
+
+
+@pytest.mark.parametrize(("condition", "codes"), [("is_careful", ["STL906"]), ("lent.is_cuda", [])])
+def test_a_recording_on_some_paths_orders_only_those(condition, codes, tmp_path):
+    assert [code for code, _ in reported(tmp_path, LENT.format(condition=condition), "STL906")] == codes
