@@ -28,7 +28,7 @@ _MAX_ANCESTORS = 24
 
 def is_tensor(storage: Storage) -> bool:
     """Whether anything in the whole trace shows that a value is a tensor, and nothing that it is on the host."""
-    if storage.place is Place.UNKNOWN and storage.may_be_host:
+    if storage.place is Place.UNKNOWN and (storage.may_be_host or (storage.like and storage.like.may_be_host)):
         return False
     pending, seen = [storage], {storage}
     for value in pending:

@@ -16,6 +16,7 @@ from streamlint.analysis.domain import regions
 from streamlint.analysis.domain.hazards import Basis, Futility, HandOff, Race, Reuse, with_statement
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
 from streamlint.analysis.domain.trace import (
+    ANY,
     HOST,
     Access,
     Birth,
@@ -253,6 +254,10 @@ class Policy:
         # A host that waits for each stage needs no waits between streams.
         is_joined = any(edge.target is not HOST for edge in joins)
         if race.basis is Basis.LASTING:
+            drains = (e for e in self._activity.edges[entry_call] if e.target is HOST and e.index > use.index)
+            if storage.container is None and not storage.is_gradient and any(e.source in (stream, ANY) for e in drains):
+                # A buffer of the object's own, on a stream that each call drains, is probably used nowhere else.
+                return Reason.OTHER_END_OUT_OF_VIEW
             is_lent = any(protection.stream is stream for protection in self._activity.protections.get(storage, ()))
             if not (
                 is_lent
@@ -351,6 +356,11 @@ class Policy:
         use, release, allocation, basis = reuse.use, reuse.release, reuse.allocation, reuse.basis
         storage, entry_call = use.storage, use.entry_call
         if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
+            return Reason.HOLDER_OUT_OF_VIEW
+        is_kept = not (storage.is_displaced or release.is_explicit)
+        maker = allocation.site.frame.function if allocation.site else None
+        if maker and maker.name in python.CONSTRUCTORS and use.site.frame.function is not maker and is_kept:
+            # It goes with its object, and whether that is still at work then rests on how the caller's loop ends.
             return Reason.HOLDER_OUT_OF_VIEW
         if basis is Basis.LEFT_PENDING:
             is_pointless = reuse.owner.is_side and reuse.misplaced is not None and _names_current(reuse.misplaced)

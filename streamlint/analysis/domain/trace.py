@@ -63,6 +63,8 @@ class Stream:
     made: Site | None = None
     is_lasting: bool = False
     """It was made before the call, so the caller may be running on it."""
+    is_cached: bool = False
+    """It was put into a table under a key that is not known, and so may be the one that another call finds there."""
     is_shared: bool = False
     """Other code may know it by another name than that of its home."""
 
@@ -167,6 +169,8 @@ class Storage:
     device: int | None = None
     container: Storage | None = None
     """The unknown value that it was taken out of."""
+    like: Storage | None = None
+    """The tensor whose device it was made on."""
     pinned: Guard = FALSE
     holds_mask: bool = False
     may_be_host: bool = False

@@ -327,6 +327,8 @@ def call_create(m: Machine, name: str, call: Call) -> Value:
     result = new_tensor(m, call.site, place, birth=birth, device=index if place is Place.DEVICE else None)
     storage = m.storage_of(result)
     storage.pinned, storage.may_be_host = pinned, place is Place.UNKNOWN and device is NONE and not is_like
+    if is_like and device is NONE:
+        storage.like = next((m.storage_of(symbol) for _, symbol in operands_in(m, call.args[:1])), None)
     storage.holds_mask = getattr(call.kwargs.get(tensors.DTYPE), "dotted", "").endswith("bool")
     if "requires_grad" in call.kwargs:
         m.autograd.leaves[storage] = result

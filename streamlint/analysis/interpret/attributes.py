@@ -106,8 +106,9 @@ def _read_library_attribute(m: Machine, owner: Symbol, name: str, site: Site) ->
     if name in device_api.DEVICE_ATTRIBUTES:
         return devices.device_of(m, owner)
     if owner.role is Role.DEVICE:
-        if name == "type" and isinstance(owner.default, Const) and isinstance(owner.default.value, str):
-            return Const(owner.default.value.partition(":")[0])
+        named = owner.default.default if isinstance(owner.default, Symbol) else owner.default
+        if name == "type" and isinstance(named, Const) and isinstance(named.value, str):
+            return Const(named.value.partition(":")[0])
         return owner if name == "index" and owner.device is not None else m.scalar(owner.key, name)
     if name in device_api.HANDLE_ATTRIBUTES and (owner.role in _STREAM_ROLES or "_" in name):
         return owner if owner.role is Role.EVENT or "event" in name else stream_ops.raw_handle(m, owner)

@@ -61,6 +61,12 @@ def call_setattr(m: Machine, given: Call) -> Value:
 def call_hasattr(m: Machine, given: Call) -> Value:
     owner, name = given.args[0], given.args[-1]
     present = m.logic.atom(("hasattr", m.key_of(owner), m.key_of(name)))
+    if (
+        isinstance(name, Const)
+        and isinstance(name.value, str)
+        and name.value in (*tensors.METHODS, *device_api.METHODS)
+    ):
+        m.trace.presumptions.append(present)
     if isinstance(owner, Symbol) and isinstance(name, Const) and (stored := owner.cells.get(name.value)):
         older = owner.cells.get(("initially", name.value))
         options = stored.options if isinstance(stored, Choice) else [(TRUE, stored)]

@@ -240,6 +240,8 @@ def read_mapping(m: Machine, mapping: Mapping, key: Value, default: Value | None
 def write_mapping(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
     for option in m.on_paths(m.options(key)):
         identity = m.key_of(option)
+        if isinstance(value, Symbol) and value.stream is not None and not isinstance(option, Const):
+            value.stream.is_cached = True
         if identity in mapping.cells or len(mapping.cells) < MAX_ENTRIES:
             mapping.keys[identity] = option
             m.store(mapping.cells, identity, value, mapping.born, MISSING)
