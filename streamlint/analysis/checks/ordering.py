@@ -15,6 +15,7 @@ from streamlint.analysis.domain.values import ANY_ITEM
 from streamlint.analysis.domain.verdicts import Reason
 
 _UNORDERED = Order()
+_MAX_EFFORT = 30_000
 
 
 class Identity:
@@ -160,6 +161,7 @@ class Ordering:
         self.logic = logic
         self.identity = Identity(trace, entry, default_is_entry=default_is_entry)
         self._trace = trace
+        self._effort_limit = logic.effort + _MAX_EFFORT
         edges = [event for event in trace.events if isinstance(event, Edge)]
         certain = [edge for edge in edges if edge.doubt is None]
         # The caller may be running on a stream that was there before the call, and that this one never enters.
@@ -175,6 +177,8 @@ class Ordering:
     def between(self, launch: Launch, target: Stream, before: int, paths: Guard) -> Order:
         """What makes `target` wait for the launch, on `paths`, before work that it starts at `before`."""
         logic = self.logic
+        if logic.effort > self._effort_limit:
+            return Order(None, Reason.TANGLED_PATHS)
         known, waits = self._certain.reaching(launch, target, before, paths)
         if waits and not self.presuming(logic.without(paths, known), paths):
             return Order(next((edge for edge in waits if edge.is_written), waits[0]))
