@@ -84,6 +84,8 @@ class Policy:
         if {stream.kind for stream in _streams_of(hazard)} == {StreamKind.ENTRY, StreamKind.DEFAULT}:
             # The code knows of other streams, so it has to be right whichever one its caller is on.
             return False
+        if isinstance(hazard, Reuse) and hazard.next_allocation is None:
+            return True
         is_handed_in = any(stream.is_argument for stream in _streams_of(hazard)) or hazard.launch.rests_on_flag
         return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
 
@@ -190,6 +192,8 @@ class Policy:
             return Reason.CALLERS_OUT_OF_VIEW
         if first.stream.kind is StreamKind.COLLECTIVE:
             return self._weigh_collective(race)
+        if first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY and self._is_idle_since_fork(race):
+            return Reason.HOLDER_OUT_OF_VIEW
         if race.futility is not None or basis is Basis.IN_VIEW:
             return ""
         if basis is Basis.SEQUENCE:
@@ -374,6 +378,12 @@ class Policy:
                 else Reason.HOLDER_OUT_OF_VIEW
             )
         if basis is Basis.IN_VIEW:
+            is_left_to_caller = reuse.next_allocation is None and use.stream in (
+                *entry_call.promised,
+                *entry_call.recorded,
+            )
+            if is_left_to_caller and has_unseen_callers:
+                return Reason.WAITED_ELSEWHERE
             is_held = allocation.birth is Birth.RETURNED and allocation.block is None and not storage.is_tensor
             return Reason.HOLDER_OUT_OF_VIEW if is_held else ""
         if use.stream.is_side and release.by_caller:
@@ -463,6 +473,18 @@ class Policy:
             for wait in self._activity.edges[second.entry_call]
             if wait.index < second.index and wait.site.frame is second.site.frame
             for mark in self._activity.recordings.get(wait.source, ())
+        )
+
+    def _is_idle_since_fork(self, race: Race) -> bool:
+        """A fresh block is at risk only if work that the side stream has not waited for has just freed it."""
+        first, second = race.first, race.second
+        forks = [
+            edge.index for edge in self._activity.forks(second.stream, second.entry_call) if edge.index < second.index
+        ]
+        made = (storage.origin for storage in self._activity.trace.allocations if storage.is_tensor)
+        return bool(forks) and not any(
+            forks[-1] < origin.index < first.index and origin.birth is not Birth.EMPTY and origin.block is None
+            for origin in made
         )
 
 

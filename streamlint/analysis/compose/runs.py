@@ -74,7 +74,8 @@ class Run:
         if race.futility is Futility.DEFAULT_STREAM:
             # An object that keeps the default stream as its compute stream has made that its contract.
             function = race.focus.frame.function
-            return function is not None and "default_stream" in function.module.words(function.node)
+            is_written = race.basis is not Basis.LASTING or race.second.writes
+            return function is not None and is_written and "default_stream" in function.module.words(function.node)
         is_on_thread = second.stream is m.streams.default and first.stream is m.streams.entry and not second.library
         is_plain = second.via is Via.OPERATION and first.storage.container is None and first.storage.is_tensor
         waits = self.activity.edges[second.entry_call]

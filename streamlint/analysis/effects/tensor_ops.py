@@ -117,6 +117,7 @@ def apply_operator(m: Machine, op: str, values: list[Value], site: Site) -> Valu
     storage.holds_mask = op in _COMPARISONS or (op in _MASK_OPERATORS and any(s.holds_mask for s in sources))
     if not is_tensor:
         result.key = m.intern((op, *map(m.key_of, values)))
+        conditions.note_offset(m, op, values[0], values[-1], result)
     return result
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
@@ -111,6 +111,9 @@ def equal(m: Machine, a: Value, b: Value) -> Guard:
             return truth(m, a) ^ (not b.value)
         if isinstance(a, Symbol) and a.role is Role.DEVICE and m.devices > 1 and isinstance(b.value, int):
             return TRUE if a.device == b.value else FALSE
+        if type(b.value) is int and m.key_of(a) in m.heap.offsets and m.iteration is not None:
+            # A loop's counter meets `n - 1` in the last iteration.
+            return _is_below(m, b.value, a) ^ 1
         guard = equals_constant(m, a, b.value)
         m.trace.presumptions += [guard] if b.value == "cuda" else []
         return guard
@@ -148,6 +151,8 @@ def less(m: Machine, a: Value, b: Value) -> Guard:
             return TRUE if a.value < b.value else FALSE
         except TypeError:
             return m.logic.fresh()
+    if isinstance(a, Const) and type(a.value) is int:
+        return _is_below(m, a.value, b)
     return m.logic.atom(("<", m.key_of(a), m.key_of(b)))
 
 
@@ -207,4 +212,22 @@ def scalar_arithmetic(m: Machine, op: str, a: Value, b: Value) -> Value:
         x, y = a.value, b.value
         if isinstance(x, int) and isinstance(y, int) and abs(x) < _LARGEST_TRACKED and (y or op not in ("//", "%")):
             return Const(_INTEGER_OPERATORS[op](x, y))
-    return m.scalar(op, m.key_of(a), m.key_of(b))
+    result = m.scalar(op, m.key_of(a), m.key_of(b))
+    note_offset(m, op, a, b, result)
+    return result
+
+
+def note_offset(m: Machine, op: str, a: Value, b: Value, result: Value) -> None:
+    if op in ("+", "-") and isinstance(b, Const) and type(b.value) is int:
+        base, offset = _split(m, a)
+        m.heap.offsets[m.key_of(result)] = base, offset + (b.value if op == "+" else -b.value)
+
+
+def _split(m: Machine, number: Value) -> tuple[Hashable, int]:
+    return m.heap.offsets.get(m.key_of(number), (m.key_of(number), 0))
+
+
+def _is_below(m: Machine, constant: int, number: Value) -> Guard:
+    """So that `i < n - 1` agrees with whether `range(n)` goes on."""
+    base, offset = _split(m, number)
+    return m.logic.atom(("<", constant - offset, base))

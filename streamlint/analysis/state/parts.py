@@ -106,6 +106,8 @@ class Heap:
     """For an object and a method that sets its fields: the variables worked out so far."""
     equalities: dict[Hashable, Guard] = field(default_factory=dict)
     selectors: dict[Hashable, list[Guard]] = field(default_factory=dict)
+    offsets: dict[Hashable, tuple[Hashable, int]] = field(default_factory=dict)
+    """Numbers that are another number plus a constant."""
     indices: dict[Hashable, Hashable] = field(default_factory=dict)
     outside_holders: dict[Value, None] = field(default_factory=dict)
     """Objects that were stored into, and that code out of view keeps."""
