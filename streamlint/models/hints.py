@@ -38,6 +38,10 @@ LIKE_KEEPING = Hint(
 )
 # A call with such a name answers a question, and makes no tensor.
 LIKE_A_LOOKUP = Hint(r"^_*(get|is|has|should|can|use|num|check|find|lookup|collect|extract|list)(_|$)")
+# A call with such a name looks at a tensor, and not into it.
+LIKE_BOOKKEEPING = Hint(
+    r"^_*(is|has|should|can|check|validate|assert|log|replace|record)(_|$)|signature|shape|stride|meta"
+)
 # An argument with such a name outlives the call.
 LIKE_LONG_LIVED = Hint(r"buf|pool|param|state|static|dst|dest|out")
 # A method with such a name ends an object's use, so nobody calls it between two steps.

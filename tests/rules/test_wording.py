@@ -180,3 +180,19 @@ def test_the_output_in_the_docs_is_real(tmp_path):
         command = [sys.executable, "-m", "streamlint", "--isolated", "--no-cache", "train.py", *flags]
         output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
         assert f"```text\n{output}```" in page
+
+
+def test_the_tensor_is_named_and_not_the_constant_beside_it(tmp_path):
+    finding = only_finding(
+        """
+        def run(x, side):
+            scale = torch.full((1,), 0.5, device="cuda")
+            hidden = x.relu()
+            with torch.cuda.stream(side):
+                y = scale * hidden
+            side.synchronize()
+            return y
+        """,
+        tmp_path,
+    )
+    assert "`hidden`" in finding.message

@@ -16,7 +16,6 @@ from streamlint.analysis.domain import regions
 from streamlint.analysis.domain.hazards import Basis, Futility, HandOff, Race, Reuse, with_statement
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
 from streamlint.analysis.domain.trace import (
-    ANY,
     HOST,
     Access,
     Birth,
@@ -46,6 +45,8 @@ class Waits(NamedTuple):
     """One of them waits for work that it has not launched itself, so a caller may use it in between."""
     is_complete: bool
     """False if more functions name the stream than were read."""
+    name_both: bool = False
+    """One of them is certainly between these two streams."""
 
 
 class Surroundings(Protocol):
@@ -125,7 +126,11 @@ class Policy:
         ):
             return Reason.UNKNOWN_STREAM
         devices = {stream.device for stream in (a, b, self._identity.entry)} - {None}
-        if (len(devices) > 1 and hazard.launch.storage.device is None) or _spans_devices(hazard.launch):
+        if (
+            (len(devices) > 1 and hazard.launch.storage.device is None)
+            or _spans_devices(hazard.launch)
+            or self._activity.trace.tours_devices
+        ):
             return Reason.UNKNOWN_DEVICE
         return None
 
@@ -134,18 +139,16 @@ class Policy:
         activity, entry = self._activity, self._identity.entry
         if stream.is_guess:
             return False
-        is_waited = any(
-            stream in (edge.source, edge.target) and not edge.doubt
-            for edges in activity.edges.values()
-            for edge in edges
-            if edge.target.kind is not StreamKind.MARK or not stream.is_optional
-        )
-        if is_waited or any(
-            p.stream is stream for found in activity.protections.values() for p in found if not stream.is_argument
+        waits = (edge for edges in activity.edges.values() for edge in edges if not edge.doubt)
+        if any(
+            stream in (e.source, e.target) and (e.target.kind is not StreamKind.MARK or not stream.is_argument)
+            for e in waits
         ):
             return True
+        if not stream.is_argument and any(p.stream is stream for found in activity.protections.values() for p in found):
+            return True
         return stream.home is not None and any(
-            self._around.waits(*pair, ()).exist for pair in ((entry, stream), (stream, entry))
+            self._around.waits(*pair, ()).name_both for pair in ((entry, stream), (stream, entry))
         )
 
     def _doubt_memory(self, hazard: Race | Reuse) -> Reason | None:
@@ -194,11 +197,29 @@ class Policy:
             return self._weigh_collective(race)
         if first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY and self._is_idle_since_fork(race):
             return Reason.HOLDER_OUT_OF_VIEW
+        if basis is Basis.IN_VIEW and has_unseen_callers and self._is_left_to_callers(race.launch):
+            return Reason.CALLERS_OUT_OF_VIEW
+        if (
+            first.via is Via.BIRTH
+            and first.storage.origin.birth is Birth.RETURNED
+            and race.forks
+            and race.futility is None
+        ):
+            # A call out of view is a weak producer: it may only look a tensor up. The stream has to be the author's own.
+            is_meant = second.stream.is_private or self._activity.joins(second.stream, second.entry_call)
+            if (
+                not is_meant
+                or self._activity.forks(second.stream, second.entry_call)
+                and second.via is not Via.OPERATION
+            ):
+                return Reason.UNKNOWN_VALUE
         if race.futility is not None or basis is Basis.IN_VIEW:
             return ""
         if basis is Basis.SEQUENCE:
             if second.stream is HOST and self._is_awaited_by_a_stream_only(race):
                 return ""
+            if has_unseen_callers and Via.OPAQUE_CALL in (first.via, second.via):
+                return Reason.CALLERS_OUT_OF_VIEW
             is_refill = not first.writes and first.site.frame.function is second.site.frame.function
             if second.stream is HOST and has_unseen_callers and not is_refill:
                 # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
@@ -258,9 +279,8 @@ class Policy:
         # A host that waits for each stage needs no waits between streams.
         is_joined = any(edge.target is not HOST for edge in joins)
         if race.basis is Basis.LASTING:
-            drains = (e for e in self._activity.edges[entry_call] if e.target is HOST and e.index > use.index)
-            if storage.container is None and not storage.is_gradient and any(e.source in (stream, ANY) for e in drains):
-                # A buffer of the object's own, on a stream that each call drains, is probably used nowhere else.
+            if storage.container is None and not storage.is_gradient:
+                # The users of an object's own buffer are its methods, and pairing them decides.
                 return Reason.OTHER_END_OUT_OF_VIEW
             is_lent = any(protection.stream is stream for protection in self._activity.protections.get(storage, ()))
             if not (
@@ -486,6 +506,20 @@ class Policy:
             forks[-1] < origin.index < first.index and origin.birth is not Birth.EMPTY and origin.block is None
             for origin in made
         )
+
+    def _is_left_to_callers(self, launch: Access) -> bool:
+        """A stream that is passed in, and that the function never orders with another, may be its caller's own."""
+        stream, call = launch.stream, launch.entry_call
+        waits = (*self._activity.forks(stream, call), *self._activity.joins(stream, call))
+        return stream.is_argument and all(edge.target is HOST for edge in waits)
+
+    def _in_unrelated_branches(self, hazard: Race | Reuse) -> bool:
+        a, b = (
+            (hazard.first.branch, hazard.second.branch)
+            if isinstance(hazard, Race)
+            else (hazard.allocation.branch, hazard.use.branch)
+        )
+        return all(self._ordering.presuming(self._logic.without(x, y), hazard.paths) for x, y in ((a, b), (b, a)))
 
 
 def _streams_of(hazard: Race | Reuse) -> tuple[Stream, Stream]:

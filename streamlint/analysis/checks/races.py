@@ -119,6 +119,9 @@ class RaceFinder:
             )
             launch = Launch(tuple(streams) or launch.streams, first.entry_call.start, None)
         elif first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY:
+            is_callers = self._activity.last_launch(first.stream, first.index) < first.entry_call.start
+            if is_callers and basis is Basis.IN_VIEW and not first.stream.is_side and self._caller_continues:
+                basis = Basis.ARGUMENT
             # Only earlier work of its stream can still be using a fresh block.
             launch = launch._replace(
                 until=max(self._activity.last_launch(first.stream, first.index), first.entry_call.start)
@@ -188,6 +191,7 @@ class RaceFinder:
                 Via.BIRTH,
                 origin.block,
                 None,
+                branch=origin.branch,
             )
             for guard, stream in origin.streams
             if origin.birth is not Birth.EMPTY or stream.kind is not StreamKind.SYMBOLIC

@@ -15,7 +15,7 @@ from streamlint.analysis.checks.reuse import ReuseFinder
 from streamlint.analysis.compose.caller import Caller
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.domain.guards import TooComplexError
-from streamlint.analysis.domain.hazards import Basis, Entry, Futility, Needless, Order, Race, Reuse, StateHazard
+from streamlint.analysis.domain.hazards import Basis, Entry, Fault, Futility, Needless, Order, Race, Reuse, StateHazard
 from streamlint.analysis.domain.trace import Place, StreamKind, Via
 from streamlint.analysis.domain.values import ITEM, Role, Symbol, Value
 from streamlint.analysis.effects import switches, training_ops
@@ -24,6 +24,8 @@ from streamlint.analysis.state.parts import Focus
 from streamlint.analysis.state.program import Program
 from streamlint.models import python
 from streamlint.source.text import SourceError
+
+_SUSPENSIONS = (Fault.YIELD_WHILE_SWITCHED, Fault.AWAIT_WHILE_SWITCHED)
 
 
 class Run:
@@ -61,7 +63,16 @@ class Run:
 
     @cached_property
     def state_hazards(self) -> list[StateHazard]:
-        found = [*self.machine.state_hazards, *contradictions.find(self.activity, self._ordering)]
+        # A generator that installs a stream for good leaves it to its consumer on purpose.
+        lasting = {
+            site.node for block in self.machine.trace.blocks if block.is_for_good for site in block.site.outward()
+        }
+        shown = (
+            each
+            for each in self.machine.state_hazards
+            if each.fault not in _SUSPENSIONS or each.other is None or each.other.node not in lasting
+        )
+        found = [*shown, *contradictions.find(self.activity, self._ordering)]
         for hazard in found:
             hazard.entry = self._entry
         return found

@@ -11,7 +11,7 @@ from streamlint.analysis.checks.policy import Waits
 from streamlint.analysis.compose import entries, runs, summarise
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.runs import Run
-from streamlint.analysis.domain.summary import Summary, end_of
+from streamlint.analysis.domain.summary import ANY_END, Summary, end_of
 from streamlint.analysis.domain.trace import EntryCall, Home, Stream
 from streamlint.analysis.domain.verdicts import Reason
 from streamlint.analysis.interpret import classes
@@ -128,7 +128,7 @@ class Survey:
         homes = [home for stream in (source, target) for home in (stream.home, *stream.other_homes) if home]
         far = [self._waiters_naming(home) for home in homes]
         candidates = dict.fromkeys(each for found, _ in (*far, *near) for each in found if each not in callees)
-        exist = stand_alone = False
+        exist = stand_alone = name_both = False
         if any(_gives_to_thread(user, home) for home, (users, _) in zip(homes, far, strict=True) for user in users):
             return Waits(exist=True, stand_alone=True, is_complete=True)
         for definition in list(candidates)[:_MAX_WAITERS_READ]:
@@ -144,10 +144,12 @@ class Survey:
                     # Synchronising the device for some other end helps only where that is really called.
                     counts = not link.is_general or summary.only_waits or self.is_called(definition)
                     exist |= counts
+                    name_both |= ANY_END not in (link.source, link.target)
                     stand_alone |= counts and link.is_bare and not self._only_serves(definition, callees)
-            if stand_alone:
+            if stand_alone and name_both:
                 break
-        return Waits(exist, stand_alone, len(candidates) <= _MAX_WAITERS_READ and all(complete for _, complete in far))
+        is_complete = len(candidates) <= _MAX_WAITERS_READ and all(complete for _, complete in far)
+        return Waits(exist, stand_alone, is_complete, name_both)
 
     def _only_serves(self, helper: Definition, callees: list[Definition]) -> bool:
         """A private helper of the functions in question is no wait that a caller could add."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
-from streamlint.analysis.domain.guards import FALSE, Guard
+from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
 from streamlint.analysis.domain.regions import Region
 from streamlint.analysis.domain.verdicts import Reason
 
@@ -125,6 +125,7 @@ class StreamBlock:
     is_yielded_in: bool = False
     """True if the caller of a context manager ran inside it."""
     is_for_good: bool = False
+    is_set_by_hand: bool = False
 
 
 class Place(Enum):
@@ -154,6 +155,7 @@ class Origin:
     entry_call: EntryCall
     block: StreamBlock | None = None
     sources: tuple[Storage, ...] = ()
+    branch: Guard = TRUE
     skip: Skip | None = None
 
 
@@ -226,6 +228,8 @@ class Access(Event):
     spelling: Spelling | None
     library: str = ""
     skip: Skip | None = None
+    branch: Guard = TRUE
+    """The paths that run its statement, whichever tensor and stream they find there."""
     constant: object = None
     """The number that it fills the memory with."""
     is_copy: bool = False
@@ -323,6 +327,8 @@ class Trace:
     allocations: list[Storage] = field(default_factory=list)
     launches: list[tuple[int, Stream]] = field(default_factory=list)
     """When work may have been launched that touches nothing in view. A call out of view may use any stream."""
+    tours_devices: bool = False
+    """A loop selects devices that are not named outright, and which are then not all one."""
     devices_named: set[Hashable] = field(default_factory=set)
     captures: list[Capture] = field(default_factory=list)
     streams: list[Stream] = field(default_factory=list)

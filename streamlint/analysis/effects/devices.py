@@ -82,6 +82,9 @@ def device_of(m: Machine, owner: Symbol) -> Symbol:
 
 
 def call_select(m: Machine, name: str, call: Call) -> Value:
+    m.trace.tours_devices |= (
+        m.iteration is not None and named_index(m, next(iter(call.everything()), None)) is None and "set" in name
+    )
     m.store(m.streams.current, DEVICE_CELL, Const(index_of(m, next(iter(call.everything()), None))), TRUE)
     return NONE
 

@@ -121,7 +121,8 @@ def call_set_stream(m: Machine, name: str, call: Call) -> Value:
                     )
                 )
                 if stream.is_side:
-                    _open_block(m, call.site, previous, [(m.live, stream)]).is_for_good = True
+                    block = _open_block(m, call.site, previous, [(m.live, stream)])
+                    block.is_for_good = block.is_set_by_hand = True
         _make_current(m, stream)
     stream_state.notable_events += 1
     return SETTER_RESULT
@@ -179,6 +180,9 @@ def check_returns(m: Machine, frame: Frame) -> None:
     """At the end of a call: did it undo its own switches on every exit?"""
     for switch in m.streams.switches:
         if switch.restore is None or switch.stream is None or frame.function is None:
+            continue
+        if switch.outer_block is not None and switch.outer_block.is_set_by_hand:
+            # It moves from one stream that was set for good to another, so nothing is being put back.
             continue
         start, end = switch.site.seen_from(switch.restore), switch.restore.seen_from(switch.site)
         if start is None or end is None or start.frame is not frame or not start.statement or not end.statement:

@@ -70,6 +70,9 @@ def _move(
         if not is_certain:
             m.block_host(site, non_blocking ^ 1, is_certain=False)
         return tensor_ops.compute(m, [source], site) if copies else tensor_ops.view(m, source)
+    if place is Place.HOST and tensor_ops.is_on_host(storage):
+        m.block_host(site, non_blocking ^ 1, is_certain=False)
+        return tensor_ops.view(m, source)
     if place is Place.HOST:
         storage.is_tensor = True
         result = tensor_ops.new_tensor(m, site, Place.HOST)
@@ -178,7 +181,7 @@ def _copy(m: Machine, target: Symbol, source: Symbol, non_blocking: Guard, site:
             and (into.is_uploaded or into.origin.birth is Birth.STANDING)
         )
         if is_staging:
-            if not tensor_ops.is_on_host(out_of) and any(source.is_tensor for source in out_of.origin.sources):
+            if not tensor_ops.is_on_host(out_of) and out_of.origin.sources:
                 # It may as well be a download, which queues behind the upload.
                 m.block_host(site, is_certain=False)
             tensor_ops.in_place(m, target, [source], site)

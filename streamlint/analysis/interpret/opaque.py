@@ -96,6 +96,7 @@ def _run(
     launches = not name[:1].isupper() and (
         not may_keep or (m.streams.block is not None and name not in python.KEEPING_METHODS)
     )
+    launches &= not hints.LIKE_BOOKKEEPING.search(name)
     is_transfer = tensors.NON_BLOCKING in given.kwargs or bool(hints.LIKE_A_TRANSFER.search(name))
     outputs = [value for keyword, value in given.kwargs.items() if keyword in tensors.OUTPUT_KEYWORDS]
     if m.streams.block is not None and not is_transfer and _runs_model(m, path, receiver, name):

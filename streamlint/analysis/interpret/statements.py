@@ -31,18 +31,18 @@ from streamlint.source.walking import last_name
 
 def run_block(m: Machine, body: list[ir.Stmt]) -> None:
     frame = m.frame
-    outer = frame.statement
+    outer, paths = frame.statement, m.branch_paths
     held = len(frame.temporaries)
     for statement in body:
         if not m.live:
             break
         m.budget.steps += 1
-        frame.statement = statement
+        frame.statement, m.branch_paths = statement, m.live
         _HANDLERS[type(statement)](m, statement)
         del frame.temporaries[held:]
         if m.heap.references_dropped and m.live:
             lifetimes.release_unreachable(m, m.site(statement))
-    frame.statement = outer
+    frame.statement, m.branch_paths = outer, paths
 
 
 def run_binding(m: Machine, statement: ir.Stmt, name: str) -> None:

@@ -59,6 +59,7 @@ def on_stream(
         tensor.spelling,
         library,
     )
+    access.branch = m.branch_paths
     m.emit(access)
     if streams.graphs:
         _check_graph_output(m, tensor, access)

@@ -65,6 +65,8 @@ class Machine:
         self.logic = Logic()
         self.live: Guard = TRUE
         """The paths that reach the statement being run."""
+        self.branch_paths: Guard = TRUE
+        """The same, before a value that differs by path has split them."""
         self.trace = Trace(waits_for_side_events=program.waits_for_side_events)
         self.state_hazards: list[StateHazard] = []
         self.entry_call = EntryCall("", 0, TRUE)
@@ -317,7 +319,17 @@ class Machine:
         if self.muted:
             return self.standing
         streams = self.current_streams(device)
-        return Origin(birth, self.tick(), self.live, streams, site, self.entry_call, self.streams.block, sources)
+        return Origin(
+            birth,
+            self.tick(),
+            self.live,
+            streams,
+            site,
+            self.entry_call,
+            self.streams.block,
+            sources,
+            self.branch_paths,
+        )
 
     def tick(self) -> int:
         self._clock += 1
