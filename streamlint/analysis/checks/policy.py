@@ -186,7 +186,7 @@ class Policy:
         # Each end rests on a condition that was simplified away, and the two may exclude each other.
         if mine - theirs and theirs - mine:
             return Reason.TANGLED_PATHS
-        return None
+        return Reason.UNRELATED_BRANCHES if isinstance(hazard, Race) and self._in_unrelated_branches(hazard) else None
 
     def _weigh_race(self, race: Race, has_unseen_callers: bool) -> Reason | str:
         """A reason for silence, or else the contradiction that stands in for an end out of view, if one is needed."""
@@ -199,20 +199,8 @@ class Policy:
             return Reason.HOLDER_OUT_OF_VIEW
         if basis is Basis.IN_VIEW and has_unseen_callers and self._is_left_to_callers(race.launch):
             return Reason.CALLERS_OUT_OF_VIEW
-        if (
-            first.via is Via.BIRTH
-            and first.storage.origin.birth is Birth.RETURNED
-            and race.forks
-            and race.futility is None
-        ):
-            # A call out of view is a weak producer: it may only look a tensor up. The stream has to be the author's own.
-            is_meant = second.stream.is_private or self._activity.joins(second.stream, second.entry_call)
-            if (
-                not is_meant
-                or self._activity.forks(second.stream, second.entry_call)
-                and second.via is not Via.OPERATION
-            ):
-                return Reason.UNKNOWN_VALUE
+        if first.via is Via.BIRTH and first.storage.origin.birth is Birth.RETURNED and self._may_be_looked_up(race):
+            return Reason.UNKNOWN_VALUE
         if race.futility is not None or basis is Basis.IN_VIEW:
             return ""
         if basis is Basis.SEQUENCE:
@@ -513,13 +501,23 @@ class Policy:
         waits = (*self._activity.forks(stream, call), *self._activity.joins(stream, call))
         return stream.is_argument and all(edge.target is HOST for edge in waits)
 
-    def _in_unrelated_branches(self, hazard: Race | Reuse) -> bool:
-        a, b = (
-            (hazard.first.branch, hazard.second.branch)
-            if isinstance(hazard, Race)
-            else (hazard.allocation.branch, hazard.use.branch)
-        )
-        return all(self._ordering.presuming(self._logic.without(x, y), hazard.paths) for x, y in ((a, b), (b, a)))
+    def _may_be_looked_up(self, race: Race) -> bool:
+        """A call out of view may only fetch an old tensor, so more has to show that the fork is missing."""
+        stream, call = race.second.stream, race.second.entry_call
+        if not race.forks or race.futility is not None:
+            return False
+        is_own = stream.is_private or bool(self._activity.joins(stream, call))
+        return not is_own or (bool(self._activity.forks(stream, call)) and race.second.via is not Via.OPERATION)
+
+    def _in_unrelated_branches(self, race: Race) -> bool:
+        """Each end runs under a condition that the other lacks, and settings often exclude each other."""
+        first, second = race.first, race.second
+        # A result that one end makes and the other uses ties them together, and two calls are free to differ.
+        is_result = first.via is Via.BIRTH and first.storage.origin.birth is not Birth.EMPTY
+        if is_result or first.entry_call is not second.entry_call:
+            return False
+        pairs = ((first.branch, second.branch), (second.branch, first.branch))
+        return all(self._ordering.presuming(self._logic.without(*pair), race.paths) for pair in pairs)
 
 
 def _streams_of(hazard: Race | Reuse) -> tuple[Stream, Stream]:

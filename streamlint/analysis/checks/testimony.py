@@ -11,7 +11,7 @@ from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse
 from streamlint.analysis.domain.trace import Place
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 
-_LIMITS = (Reason.TANGLED_PATHS, Reason.LONG_LOOP, Reason.UNKNOWN_VALUE)
+_LIMITS = (Reason.TANGLED_PATHS, Reason.UNRELATED_BRANCHES, Reason.LONG_LOOP, Reason.UNKNOWN_VALUE)
 
 
 class _Account(Enum):
@@ -26,6 +26,9 @@ class Witness(NamedTuple):
 
     hand_offs: list[HandOff]
     was_cut_short: bool
+
+    def may_skip_wait(self, hazard: Reuse) -> bool:
+        return any(e.hazard.cause == hazard.cause and e.reason is Reason.CONDITIONAL_WAIT for e in self.hand_offs)
 
     def account_of(self, hazard: Race | Reuse) -> _Account:
         spans_calls = hazard.basis is Basis.SEQUENCE
@@ -54,6 +57,13 @@ class Testimony(NamedTuple):
     def ruling_on(self, hazard: Race | Reuse, policy: Policy) -> HandOff | None:
         """None if the callers' own verdicts stand in its place."""
         accounts = {witness.account_of(hazard) for witness in self.witnesses}
+        if (
+            isinstance(hazard, Reuse)
+            and hazard.basis is Basis.IN_VIEW
+            and any(w.may_skip_wait(hazard) for w in self.witnesses)
+        ):
+            # The function frees the memory every time, so only a caller that always waits excuses it.
+            return policy.judge(hazard, has_unseen_callers=False)
         if _Account.SPEAKS in accounts and _Account.CANNOT_TELL not in accounts:
             return None
         if self.is_decided and accounts == {_Account.CLEARS}:

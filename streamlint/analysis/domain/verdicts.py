@@ -25,6 +25,10 @@ class Reason(Enum):
     MAY_BLOCK = ("an operation in between may make the host wait", "wait explicitly")
     CONDITIONAL_WAIT = ("the wait is made on some paths only", "check that the other paths need none")
     TANGLED_PATHS = ("the conditions on the two ends are too tangled to compare", "split the function")
+    UNRELATED_BRANCHES = (
+        "nothing shows that the conditions on the two ends ever hold together",
+        "check that they exclude each other",
+    )
     BUDGET = ("the analysis ran out of steps before it had followed every call", "split the function")
     LONG_LOOP = ("it spans more iterations of a loop than were followed", "check the last iterations")
     CALLERS_OUT_OF_VIEW = ("it depends on callers that could not be followed", "wait where the stream is used")

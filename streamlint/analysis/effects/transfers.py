@@ -70,7 +70,7 @@ def _move(
         if not is_certain:
             m.block_host(site, non_blocking ^ 1, is_certain=False)
         return tensor_ops.compute(m, [source], site) if copies else tensor_ops.view(m, source)
-    if place is Place.HOST and tensor_ops.is_on_host(storage):
+    if place is Place.HOST and tensor_ops.is_on_host(storage) and not storage.is_uploaded:
         m.block_host(site, non_blocking ^ 1, is_certain=False)
         return tensor_ops.view(m, source)
     if place is Place.HOST:
