@@ -256,3 +256,38 @@ LENT = """
 @pytest.mark.parametrize(("condition", "codes"), [("is_careful", ["STL906"]), ("lent.is_cuda", [])])
 def test_a_recording_on_some_paths_orders_only_those(condition, codes, tmp_path):
     assert [code for code, _ in reported(tmp_path, LENT.format(condition=condition), "STL906")] == codes
+
+
+BRANCHES = """
+    def step(x: torch.Tensor, out: torch.Tensor, config):
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        if config.offloads:
+            with torch.cuda.stream(side):
+                out.copy_(x)
+        if {condition}:
+            print(out.sum())
+        side.synchronize()
+"""
+
+
+@pytest.mark.parametrize(
+    ("condition", "code"), [("config.logs", "STL906"), ("config.offloads", "STL202"), ("True", "STL202")]
+)
+def test_two_ends_under_unrelated_conditions_are_unverified(condition, code, tmp_path):
+    assert [code for code, _ in reported(tmp_path, BRANCHES.format(condition=condition), "STL906")] == [code]
+
+
+PASSED_ON = """
+    def step(x: torch.Tensor):
+        side = torch.cuda.Stream()
+        y = x * 2
+        with torch.cuda.stream(side):
+            library.{name}(y)
+        side.synchronize()
+"""
+
+
+@pytest.mark.parametrize(("name", "codes"), [("validate_layout", []), ("attend", ["STL201"])])
+def test_a_call_that_only_inspects_a_tensor_launches_nothing(name, codes, tmp_path):
+    assert [code for code, _ in reported(tmp_path, PASSED_ON.format(name=name))] == codes
