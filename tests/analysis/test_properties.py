@@ -82,12 +82,12 @@ def test_reformatting_changes_no_finding(name):
     assert said(lint(data)) == said(findings, moved)
 
 
-def renamed(text):
+def renamed(text, *hints):
     """Gives each variable a name that says nothing. Attributes, keywords and what is imported or defined stay."""
     nodes = list(ast.walk(ast.parse(text)))
     variables = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     variables |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    kept = {"self", "cls"} | {node.arg for node in nodes if isinstance(node, ast.keyword)}
+    kept = {"self", "cls", *hints} | {node.arg for node in nodes if isinstance(node, ast.keyword)}
     kept |= {getattr(node, "asname", None) or getattr(node, "name", None) for node in nodes}
     kept |= {name for node in nodes if isinstance(node, (ast.Global, ast.Nonlocal)) for name in node.names}
     for body in (node.body for node in nodes if isinstance(node, ast.ClassDef)):
@@ -113,10 +113,18 @@ def places(findings):
     return [(finding.code, finding.span.line) for finding in findings]
 
 
+# Parameters with no annotation and no caller, of which only the name says what they are.
+ONLY_EVIDENCE = {
+    "pairs/flat_grad_reduced_without_fork": ["wire_dtype"],
+    "pairs/kv_block_index": ["gpu_cache", "block_table"],
+    "safe/slot_of_a_list_filled_elsewhere.py": ["host_rows"],
+}
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_renaming_variables_changes_no_finding(name):
     text, findings = case(name)
-    assert places(lint(renamed(text))) == places(findings)
+    assert places(lint(renamed(text, *ONLY_EVIDENCE.get(name, ())))) == places(findings)
 
 
 def test_renaming_renames():
