@@ -291,3 +291,46 @@ PASSED_ON = """
 @pytest.mark.parametrize(("name", "codes"), [("validate_layout", []), ("attend", ["STL201"])])
 def test_a_call_that_only_inspects_a_tensor_launches_nothing(name, codes, tmp_path):
     assert [code for code, _ in reported(tmp_path, PASSED_ON.format(name=name))] == codes
+
+
+FLAG_IN_MEMORY = """
+    import triton
+    import triton.language as tl
+
+    @triton.jit
+    def consume(flag, source, target):
+        {first}
+        tl.store(target, tl.load(source))
+
+    def step(x: torch.Tensor, flag: torch.Tensor, out: torch.Tensor):
+        side = torch.cuda.Stream()
+        y = x * 2
+        with torch.cuda.stream(side):
+            consume[(1,)](flag, y, out)
+        flag.fill_(1)
+        side.synchronize()
+"""
+
+
+@pytest.mark.parametrize(("first", "is_reported"), [("while tl.load(flag) == 0: pass", False), ("tl.load(flag)", True)])
+def test_a_kernel_that_polls_a_flag_may_order_itself(first, is_reported, tmp_path):
+    assert bool(reported(tmp_path, FLAG_IN_MEMORY.format(first=first))) is is_reported
+
+
+BLOCKING = """
+    import pycuda.driver as driver
+
+    def show(x: torch.Tensor, surface):
+        stream = driver.Stream({flags})
+        y = x * 2
+        driver.memcpy_dtod_async(surface, y.data_ptr(), 16, stream)
+        stream.synchronize()
+
+    def frame(x: torch.Tensor, surface):
+        show(x, surface)
+"""
+
+
+@pytest.mark.parametrize(("flags", "codes"), [("", []), ("1", ["STL403"])])
+def test_a_blocking_stream_follows_the_default_one(flags, codes, tmp_path):
+    assert [code for code, _ in reported(tmp_path, BLOCKING.format(flags=flags))] == codes

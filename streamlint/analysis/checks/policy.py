@@ -85,7 +85,7 @@ class Policy:
         if {stream.kind for stream in _streams_of(hazard)} == {StreamKind.ENTRY, StreamKind.DEFAULT}:
             # The code knows of other streams, so it has to be right whichever one its caller is on.
             return False
-        if isinstance(hazard, Reuse) and hazard.next_allocation is None:
+        if (isinstance(hazard, Reuse) and hazard.next_allocation is None) or _is_safe_on_default(hazard):
             return True
         is_handed_in = any(stream.is_argument for stream in _streams_of(hazard)) or hazard.launch.rests_on_flag
         return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
@@ -195,7 +195,10 @@ class Policy:
             return Reason.CALLERS_OUT_OF_VIEW
         if first.stream.kind is StreamKind.COLLECTIVE:
             return self._weigh_collective(race)
-        if first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY and self._is_idle_since_fork(race):
+        if _is_safe_on_default(race) and (has_unseen_callers or second.site.frame.caller is not None):
+            return Reason.CALLERS_OUT_OF_VIEW
+        is_fresh_block = first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY
+        if is_fresh_block and (has_unseen_callers or self._is_idle_since_fork(race)):
             return Reason.HOLDER_OUT_OF_VIEW
         if basis is Basis.IN_VIEW and has_unseen_callers and self._is_left_to_callers(race.launch):
             return Reason.CALLERS_OUT_OF_VIEW
@@ -244,16 +247,18 @@ class Policy:
             and second.site.frame.function is not first.site.frame.function
         ):
             return "this function waits for it only afterwards"
+        is_kept = first.stream in (*first.entry_call.promised, *first.entry_call.recorded)
+        if is_kept and (
+            second.via is Via.OPAQUE_CALL
+            or self._ordering.presuming(self._logic.without(first.guard, race.paths), first.guard)
+        ):
+            # The handle is stored for later, and the use is out of view or lies on other paths.
+            return Reason.WAITED_ELSEWHERE
         launcher, user = first.site.frame, second.site.frame
         is_next_step = (
             launcher is not user and launcher.function is user.function
         ) or first.entry_call is not second.entry_call
-        if (
-            race.basis is Basis.RESULT
-            and first.entry_call.is_protocol
-            and first.writes
-            and first.stream not in (*first.entry_call.promised, *first.entry_call.recorded)
-        ):
+        if race.basis is Basis.RESULT and first.entry_call.is_protocol and first.writes and not is_kept:
             return ""
         return Reason.WAITED_ELSEWHERE if is_next_step or race.basis is not Basis.IN_VIEW else ""
 
@@ -518,6 +523,12 @@ class Policy:
             return False
         pairs = ((first.branch, second.branch), (second.branch, first.branch))
         return all(self._ordering.presuming(self._logic.without(*pair), race.paths) for pair in pairs)
+
+
+def _is_safe_on_default(hazard: Race | Reuse) -> bool:
+    """Only a caller on a side stream makes it a fault."""
+    a, b = _streams_of(hazard)
+    return StreamKind.ENTRY in (a.kind, b.kind) and (a.follows_default or b.follows_default)
 
 
 def _streams_of(hazard: Race | Reuse) -> tuple[Stream, Stream]:

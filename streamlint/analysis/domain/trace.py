@@ -63,6 +63,8 @@ class Stream:
     made: Site | None = None
     is_lasting: bool = False
     """It was made before the call, so the caller may be running on it."""
+    follows_default: bool = False
+    """A blocking stream, which the driver orders with the default one."""
     is_cached: bool = False
     """It was put into a table under a key that is not known, and so may be the one that another call finds there."""
     is_shared: bool = False

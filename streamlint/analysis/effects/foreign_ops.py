@@ -42,6 +42,7 @@ def call_new_stream(m: Machine, dotted: str, call: Call) -> Value:
         return _tagged(m, [(TRUE, m.streams.default)], library_of(dotted))
     stream = stream_ops.new_stream(m, StreamKind.CREATED, 0)
     stream.library, stream.entered = library_of(dotted), True
+    stream.follows_default = not conditions.truth(m, call.kwargs.get(tensors.NON_BLOCKING, NONE)) and not call.args
     return _tagged(m, [(TRUE, stream)], stream.library)
 
 
@@ -82,7 +83,8 @@ def _order(m: Machine, sources: Streams, targets: Streams, site: Site) -> None:
 def _streams_of_handle(m: Machine, handle: Value) -> Streams:
     if isinstance(handle, Const):
         return [(m.live, m.streams.default)]
-    if all(isinstance(option, Symbol) and option.stream for _, option in m.options(handle)):
+    streams = [option.stream if isinstance(option, Symbol) else None for _, option in m.options(handle)]
+    if all(stream and (stream.kind is not StreamKind.SYMBOLIC or stream.home) for stream in streams):
         return stream_ops.streams_in(m, handle)
     # A handle from out of view is presumably the right one.
     return m.current_streams()

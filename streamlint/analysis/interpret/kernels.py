@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 
 from streamlint.analysis.domain.guards import TRUE
-from streamlint.analysis.domain.trace import Access, Via
+from streamlint.analysis.domain.trace import ANY, Access, Via
 from streamlint.analysis.domain.values import NONE, Call, Cells, Function, Partial, Sequence, Value
+from streamlint.analysis.domain.verdicts import Reason
 from streamlint.analysis.effects import foreign_ops, tensor_ops
 from streamlint.analysis.interpret import calls, following, scopes
 from streamlint.analysis.state import accesses
@@ -45,6 +46,9 @@ def launch(m: Machine, kernel: Function, decorators: frozenset[str], call: Call)
             return launch_foreign(m, foreign_ops.library_of(dotted), call.prepend(kernel))
     arguments = calls.bind(m, kernel, without_grid(call))
     stored = _stored_parameters(m, kernel)
+    is_signalled = _waits_for_a_flag(kernel)
+    for guard, stream in m.current_streams() if is_signalled else ():
+        m.order(ANY, stream, call.site, guard, doubt=Reason.SIGNALLED)
     for name, value in arguments.items():
         # A tensor that is passed several times fills in for outputs that this launch does not have.
         writes = name in stored and sum(other is value for other in arguments.values()) < _PLACEHOLDER_USES
@@ -58,7 +62,17 @@ def launch(m: Machine, kernel: Function, decorators: frozenset[str], call: Call)
         for guard, symbol in operands:
             accesses.on_current(m, guard, symbol, call.site, writes=writes, via=Via.KERNEL)
     accesses.note_launch(m)
+    if is_signalled:
+        m.doubt_everything(call.site, Reason.SIGNALLED)
     return NONE
+
+
+def _waits_for_a_flag(kernel: Function) -> bool:
+    nodes = [node for statement in kernel.code.body for node in walk(statement)]
+    tested = (part for node in nodes if isinstance(node, ir.While) for part in walk(node.test))
+    return any(isinstance(node, ir.Call) and foreign.KERNEL_WAITS.search(last_name(node)) for node in nodes) or any(
+        isinstance(node, ir.Call) and foreign.KERNEL_POLLS.search(last_name(node)) for node in tested
+    )
 
 
 def _stored_parameters(m: Machine, kernel: Function, depth: int = 0) -> set[str]:
