@@ -334,3 +334,22 @@ BLOCKING = """
 @pytest.mark.parametrize(("flags", "codes"), [("", []), ("1", ["STL403"])])
 def test_a_blocking_stream_follows_the_default_one(flags, codes, tmp_path):
     assert [code for code, _ in reported(tmp_path, BLOCKING.format(flags=flags))] == codes
+
+
+BUFFER = """
+    class Stage:
+        def __init__(self):
+            self.side = torch.cuda.Stream()
+
+        def prepare(self, x: torch.Tensor):
+            self.table = {made}
+
+        def run(self):
+            with torch.cuda.stream(self.side):
+                print(self.table.sum().item())
+"""
+
+
+@pytest.mark.parametrize(("made", "codes"), [('torch.ones(8, device="cuda")', []), ("x * 2", ["STL201"])])
+def test_a_table_made_from_no_input_is_set_up_long_before_its_use(made, codes, tmp_path):
+    assert [code for code, _ in reported(tmp_path, BUFFER.format(made=made))] == codes

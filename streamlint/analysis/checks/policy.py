@@ -17,6 +17,7 @@ from streamlint.analysis.domain.hazards import Basis, Futility, HandOff, Race, R
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
 from streamlint.analysis.domain.trace import (
     HOST,
+    WORKER,
     Access,
     Birth,
     EntryCall,
@@ -211,6 +212,12 @@ class Policy:
                 return ""
             if has_unseen_callers and Via.OPAQUE_CALL in (first.via, second.via):
                 return Reason.CALLERS_OUT_OF_VIEW
+            if (
+                _is_set_up(first)
+                and second.stream.is_side
+                and first.entry_call.definition != second.entry_call.definition
+            ):
+                return Reason.OTHER_END_OUT_OF_VIEW
             is_refill = not first.writes and first.site.frame.function is second.site.frame.function
             if second.stream is HOST and has_unseen_callers and not is_refill:
                 # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
@@ -271,6 +278,9 @@ class Policy:
         joins = self._activity.joins(stream, entry_call)
         # A host that waits for each stage needs no waits between streams.
         is_joined = any(edge.target is not HOST for edge in joins)
+        is_stage = bool(joins) and not is_joined and entry_call.name != WORKER
+        if is_stage and has_unseen_callers and race.basis is Basis.ARGUMENT:
+            return Reason.CALLERS_OUT_OF_VIEW
         if race.basis is Basis.LASTING:
             if storage.container is None and not storage.is_gradient:
                 # The users of an object's own buffer are its methods, and pairing them decides.
@@ -523,6 +533,16 @@ class Policy:
             return False
         pairs = ((first.branch, second.branch), (second.branch, first.branch))
         return all(self._ordering.presuming(self._logic.without(*pair), race.paths) for pair in pairs)
+
+
+def _is_set_up(access: Access) -> bool:
+    """A buffer or table that is made from no input is made once, and long before the work starts."""
+    if access.via is not Via.BIRTH or access.stream.is_side:
+        return False
+    ancestors = [access.storage]
+    for storage in ancestors:
+        ancestors += (source for source in storage.origin.sources if source not in ancestors)
+    return not any(each.origin.birth in (Birth.GIVEN, Birth.RETURNED) or each.is_gradient for each in ancestors)
 
 
 def _is_safe_on_default(hazard: Race | Reuse) -> bool:

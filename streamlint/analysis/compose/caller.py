@@ -9,7 +9,7 @@ from functools import partial
 
 from streamlint.analysis.domain.frames import Frame, Site, Spelling
 from streamlint.analysis.domain.guards import TRUE
-from streamlint.analysis.domain.trace import HOST, Birth, EntryCall, Origin, Place, Stream, Via
+from streamlint.analysis.domain.trace import HOST, WORKER, Birth, EntryCall, Origin, Place, Stream, Via
 from streamlint.analysis.domain.values import (
     NONE,
     Call,
@@ -264,7 +264,7 @@ class Caller:
         for worker in list(self.m.deferred.workers):
             if worker.is_waiting and not worker.was_fed:
                 worker.may_wait = False
-                self.enter("worker", worker.run)
+                self.enter(WORKER, worker.run)
 
 
 def _binds_loop_variable(function: Function, parameter: ir.Parameter) -> bool:

@@ -84,6 +84,9 @@ class Stream:
         return self.kind in (StreamKind.CREATED, StreamKind.SYMBOLIC)
 
 
+WORKER = "worker"
+"""The name of the entry call in which a thread takes its items from a queue."""
+
 HOST = Stream(StreamKind.HOST, "the host")
 ANY = Stream(StreamKind.ANY)
 PAST = Stream(StreamKind.PAST)
