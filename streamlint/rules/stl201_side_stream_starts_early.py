@@ -26,11 +26,12 @@ from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, races, spelling, state
 from streamlint.rules.shared.naming import Expression
+from streamlint.rules.shared.wording import use_of
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.MISSING_FORK):
-        verb = "written" if race.second.writes else "read"
+        verb = use_of(race.second)
         message = (
             f"{races.name_of(race, words)} may be {verb} on {words.stream(race.second.stream)} "
             f"before {words.stream(race.first.stream)} has finished with it"

@@ -25,13 +25,14 @@ from streamlint.analysis.domain.trace import StreamKind
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
+from streamlint.rules.shared.wording import use_of
 
 _BLOCKING_CALLS = (".item()", ".cpu()", ".tolist()")
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.MISSING_JOIN):
-        verb = "overwritten" if race.second.writes else "read"
+        verb = use_of(race.second, "overwritten")
         message = f"{races.name_of(race, words)} may be {verb} before {words.stream(race.first.stream)} writes it"
         blocking = next(filter(race.second.site.text.endswith, _BLOCKING_CALLS), None)
         note = f"`{blocking}` waits only for the current stream" if blocking else ""

@@ -32,7 +32,7 @@ from streamlint.analysis.domain.trace import Edge, EmptyWait
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, races, spelling, state, syntax
-from streamlint.rules.shared.wording import Words
+from streamlint.rules.shared.wording import Words, use_of
 from streamlint.source.walking import walk
 
 _WORDING = {
@@ -57,7 +57,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.FUTILE_WAIT):
         assert race.futility is not None
         cause, note = _WORDING[race.futility]
-        verb = "overwritten" if race.second.writes else "read"
+        verb = use_of(race.second, "overwritten")
         earlier = f"{words.stream(race.first.stream)} has finished with it"
         message = f"{cause}, so {races.name_of(race, words)} may be {verb} before {earlier}"
         fix = _fix(findings, race, words)

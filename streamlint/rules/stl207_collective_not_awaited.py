@@ -21,10 +21,11 @@ from collections.abc import Iterator
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic
 from streamlint.rules.shared import races
+from streamlint.rules.shared.wording import use_of
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.UNAWAITED_COLLECTIVE):
-        verb = "overwritten" if race.second.writes else "read"
+        verb = use_of(race.second, "overwritten")
         message = f"{races.name_of(race, words)} may be {verb} before its asynchronous collective has finished"
         yield races.diagnostic(findings, race, words, "STL207", message)

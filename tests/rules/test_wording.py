@@ -196,3 +196,22 @@ def test_the_tensor_is_named_and_not_the_constant_beside_it(tmp_path):
         tmp_path,
     )
     assert "`hidden`" in finding.message
+
+
+def test_no_wait_is_put_behind_a_kernel_that_may_poll_the_tensor(tmp_path):
+    finding = only_finding(
+        """
+        def run(x: torch.Tensor):
+            side = torch.cuda.Stream()
+            signals = torch.zeros(8, device="cuda")
+            out = kernels.product(x, signals)
+            with torch.cuda.stream(side):
+                kernels.raise_flag(signals)
+            side.synchronize()
+            return out
+        """,
+        tmp_path,
+    )
+    assert "may be used on `side`" in finding.message
+    assert "before any kernel that may poll it" in finding.fix.message
+    assert not finding.fix.edits

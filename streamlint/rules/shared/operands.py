@@ -16,6 +16,8 @@ _MAX_CONTAINER_DEPTH = 4
 
 def operand(access: Access, site: Site | None = None) -> Site | None:
     """`site` is one of the calls that lead to the access; by default, the access itself."""
+    if is_called(access):
+        return None
     found = None
     for step in access.site.outward():
         if step is access.site:
@@ -27,6 +29,12 @@ def operand(access: Access, site: Site | None = None) -> Site | None:
         if site is None or step.frame is site.frame:
             return found
     return None
+
+
+def is_called(access: Access) -> bool:
+    """A module that is called stands for its weights, and is no tensor itself."""
+    written, call = spelled(access), access.site.node
+    return written is not None and isinstance(call, ir.Call) and written.node is call.func
 
 
 def result(site: Site) -> Site | None:

@@ -47,6 +47,8 @@ def _protected(reuse: Reuse) -> set[Storage]:
 
 def _line(reuse: Reuse, site: Site, template: str, *tensors: Expression) -> str | None:
     """`template` has `{}` for the stream that uses the memory."""
+    if operands.is_called(reuse.use):
+        return None
     user, block = reuse.use.stream, reuse.block
     side_stream = user if user.is_side else reuse.owner
     # Where the side stream is None, the tensor may be on the host, which has no `record_stream`.

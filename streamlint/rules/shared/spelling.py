@@ -111,7 +111,7 @@ def device_module(site: Site, like: Site | None = None) -> str | None:
             return str(module)
     switch = _switch_call(like) if like else None
     is_generic = like is not None and switch is not None and "cuda" not in syntax.at(like, switch[1].value).text
-    if is_generic or (_ANY_BACKEND.search(text) and ".cuda" not in text):
+    if is_generic or f"{torch}.Stream(" in text or (_ANY_BACKEND.search(text) and ".cuda" not in text):
         # The code is written for any backend, so `torch.cuda` would be a guess.
         return None
     if torch:

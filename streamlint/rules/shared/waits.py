@@ -8,7 +8,7 @@ from itertools import chain
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, Race
-from streamlint.analysis.domain.trace import HOST, Access, Edge, Protect, StreamKind, Via
+from streamlint.analysis.domain.trace import HOST, WORKER, Access, Edge, Protect, StreamKind, Via
 from streamlint.analysis.domain.values import Role, Symbol
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
@@ -35,6 +35,8 @@ def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
             return Fix(f"{for_event}; waiting for {awaited} itself would also wait for its later work")
     if _arrives_later(race):
         return Fix(f"record an event where {words.tensor(second)} is written, and make {waiter} wait for it on receipt")
+    if _may_be_a_signal(race):
+        return Fix(f"{advice} right after {placing.line_of(findings, first.site)}, before any kernel that may poll it")
     if fix := placing.fix_for(findings, advice, chain(_forks(race), _joins(race))):
         return fix
     if second.stream.kind is StreamKind.DEFAULT and first.stream.kind is StreamKind.ENTRY:
@@ -152,12 +154,29 @@ def _relaunch(race: Race, after: int) -> Access | None:
 def _arrives_later(race: Race) -> bool:
     """A worker that enters its stream once and then serves a queue needs a wait for each item."""
     second, block = race.second, race.second.block
-    inside = second.site.seen_from(block.site) if block and race.basis in (Basis.LASTING, Basis.LOOKUP) else None
+    inside = second.site.seen_from(block.site) if block else None
     if inside is None or block is None:
         return False
     opener = block.site.seen_from(inside) or block.site
-    loops = syntax.loops_around(inside)
-    return any(isinstance(loop, ir.While) and not syntax.contains(loop, opener.node) for loop in loops)
+    is_fetched = race.basis in (Basis.LASTING, Basis.LOOKUP) or second.entry_call.name == WORKER
+    return any(
+        isinstance(loop, ir.While)
+        and not syntax.contains(loop, opener.node)
+        and (is_fetched or (race.basis is Basis.ARGUMENT and placing.happens_in(race.first, inside, loop)))
+        for loop in syntax.loops_around(inside)
+    )
+
+
+def _may_be_a_signal(race: Race) -> bool:
+    """A kernel out of view was given the memory in between. If it waits for the later access, a wait for it hangs."""
+    first, second = race.first, race.second
+    is_fork = first.via is Via.BIRTH and second.via is Via.OPAQUE_CALL and second.stream.is_side
+    return is_fork and any(
+        isinstance(event, Access)
+        and (event.storage, event.stream, event.via) == (first.storage, first.stream, Via.OPAQUE_CALL)
+        and first.index < event.index < second.index
+        for event in race.entry.trace.events
+    )
 
 
 def _forks(race: Race) -> Iterator[Insertion]:

@@ -189,8 +189,13 @@ class Words:
             if access.site is not origin.site or origin.birth in (Birth.GIVEN, Birth.STANDING):
                 return f"may just have been written on {where}"
             verb = "allocated" if origin.birth is Birth.EMPTY else "written"
-        verb = verb or ("written" if access.writes else "read")
+        verb = verb or use_of(access)
         return f"{verb} {'by' if access.stream is HOST else 'on'} {where}"
+
+
+def use_of(access: Access, writing: str = "written") -> str:
+    """A call out of view may read or write what it is given."""
+    return writing if access.writes else "used" if access.via is Via.OPAQUE_CALL else "read"
 
 
 def calls_between(site: Site, other: Site, shown: Site) -> Iterator[Label]:
