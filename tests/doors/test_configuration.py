@@ -5,7 +5,7 @@ from doors_support import write
 
 from streamlint import Settings, UsageError, catalog
 from streamlint.config.resolver import Resolver
-from streamlint.config.selection import UNUSED_SUPPRESSION
+from streamlint.config.selection import OFF_BY_DEFAULT
 
 WATCHED = ("STL101", "STL201", "STL202", "STL902", "STL904")
 
@@ -45,7 +45,7 @@ def test_selection(configured, flags, expected):
 
 
 def test_opt_in_rules_are_those_of_the_catalog():
-    assert {UNUSED_SUPPRESSION} == catalog.OPT_IN_CODES
+    assert set(OFF_BY_DEFAULT) == catalog.OPT_IN_CODES
 
 
 def test_per_file_ignores():
