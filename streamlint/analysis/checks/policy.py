@@ -254,7 +254,7 @@ class Policy:
             and second.site.frame.function is not first.site.frame.function
         ):
             return "this function waits for it only afterwards"
-        is_kept = first.stream in (*first.entry_call.promised, *first.entry_call.recorded)
+        is_kept = first.entry_call.leaves_a_handle_on(first.stream)
         if is_kept and (
             second.via is Via.OPAQUE_CALL
             or self._ordering.presuming(self._logic.without(first.guard, race.paths), first.guard)
@@ -401,16 +401,13 @@ class Policy:
                 else Reason.HOLDER_OUT_OF_VIEW
             )
         if basis is Basis.IN_VIEW:
-            is_left_to_caller = reuse.next_allocation is None and use.stream in (
-                *entry_call.promised,
-                *entry_call.recorded,
-            )
+            is_left_to_caller = reuse.next_allocation is None and entry_call.leaves_a_handle_on(use.stream)
             if is_left_to_caller and has_unseen_callers:
                 return Reason.WAITED_ELSEWHERE
             is_held = allocation.birth is Birth.RETURNED and allocation.block is None and not storage.is_tensor
             return Reason.HOLDER_OUT_OF_VIEW if is_held else ""
         if use.stream.is_side and release.by_caller:
-            is_promised = use.stream in (*entry_call.promised, *entry_call.recorded) or use.stream.is_argument
+            is_promised = entry_call.leaves_a_handle_on(use.stream) or use.stream.is_argument
             if (
                 basis is Basis.RESULT
                 or is_promised

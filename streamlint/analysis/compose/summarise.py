@@ -74,7 +74,7 @@ def _links(activity: Activity, entry_call: EntryCall) -> Iterator[Link]:
         if edge.doubt not in (None, Reason.CALL_OUT_OF_VIEW) or edge.source is edge.target:
             continue
         if edge.target.kind is StreamKind.MARK:
-            if edge.source.is_side and edge.source in (*entry_call.promised, *entry_call.recorded):
+            if edge.source.is_side and entry_call.leaves_a_handle_on(edge.source):
                 yield Link(
                     end_of(edge.source),
                     ANY_END,

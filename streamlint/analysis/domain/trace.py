@@ -116,6 +116,10 @@ class EntryCall:
     event_fields: Collection[str] = ()
     """The fields that hold these."""
 
+    def leaves_a_handle_on(self, stream: Stream) -> bool:
+        """Whether it returns or stores something with which others can wait for the stream."""
+        return stream in self.promised or stream in self.recorded
+
 
 @dataclass(slots=True, eq=False, repr=False)
 class StreamBlock:
