@@ -17,6 +17,7 @@ from script import EvaluationError
 VERDICTS = ("ordered", "faulty", "unverified")
 # The flag keeps the linted folder off the import path.
 _INSTALLED = [sys.executable, "-P" if sys.version_info >= (3, 11) else "-I", "-m", "streamlint"]
+_HEADLINE = re.compile(r"(?m)^(?=\S[^\n|]*:\d+:\d+: STL\d)")
 _SUMMARY = re.compile(r"Hand-offs: (\d+) ordered, (\d+) faulty, (\d+) unverified")
 
 
@@ -33,6 +34,11 @@ class Report(NamedTuple):
     def place(self) -> tuple[str, int, str]:
         return self.path, self.line, self.code
 
+    def touches(self, path: str, ranges: str) -> bool:
+        """`ranges` are lines of the file, such as "3,10-12"."""
+        spans = [[int(number) for number in span.split("-")] for span in ranges.split(",")]
+        return any(file == path and span[0] <= line <= span[-1] for file, line in self.ends for span in spans)
+
 
 def lint(folder: Path, *arguments: str) -> list[Report]:
     def place(end: dict) -> tuple[str, int]:
@@ -43,6 +49,12 @@ def lint(folder: Path, *arguments: str) -> list[Report]:
         ends = (found, *(end for end in found["related"] if end["role"] in ("producer", "consumer")))
         reports.append(Report(*place(found), found["code"], found["message"], tuple(map(place, ends))))
     return reports
+
+
+def as_shown(folder: Path, *arguments: str) -> list[str]:
+    """The text of each report of `lint`, in the same order."""
+    output = _run(folder.resolve(), "--output-format=full", *arguments).stdout
+    return [text.strip() for text in _HEADLINE.split(output)[1:]]
 
 
 def hand_offs(folder: Path, *arguments: str) -> Counter[str]:

@@ -17,13 +17,8 @@ UNVERIFIED = "STL906"
 
 
 def codes_within(release: str, path: str, ranges: str) -> set[str]:
-    spans = [[int(number) for number in span.split("-")] for span in ranges.split(",")]
-    return {
-        report.code
-        for report in lint(unpack(release), f"--extend-select={UNVERIFIED}", path)
-        for file, line in report.ends
-        if file == path and any(span[0] <= line <= span[-1] for span in spans)
-    }
+    reports = lint(unpack(release), f"--extend-select={UNVERIFIED}", path)
+    return {report.code for report in reports if report.touches(path, ranges)}
 
 
 def outcome(bug: Row) -> str:

@@ -142,3 +142,20 @@ def test_cases_are_scored_and_edited(script, write):
     summary = script("cases", ".").stdout.splitlines()[-1]
     assert summary == "found 1/2 (50%), false alarms 1/1, other reports in bad cases 0"
     assert script("steady", "found").stdout.startswith("0/4 changed")
+
+
+def test_the_sheet_has_the_true_reports_as_a_user_sees_them(script, write):
+    write("cache/demo-1.0/a.py", RACY)
+    write("cache/demo-1.0/b.py", RACY)
+    rows = ["one demo==1.0 a.py 10 STL202 true benign why", "one demo==1.0 b.py 10 STL202 false - why"]
+    write("verdicts-demo.tsv", "\n".join([VERDICTS, *rows]))
+    sheet = script("messages", "--labels=.", "sheet", "demo==1.0").stdout
+    assert sheet.startswith("=== 1 demo==1.0\na.py:10:12: STL202 `y`")
+    assert "+     main.wait_stream(side)" in sheet and "b.py" not in sheet
+
+
+def test_advice_counts_as_a_message_and_not_as_an_edit(script, write):
+    write("messages.tsv", "round message edit\none yes merge\none yes breaks\none no none\none yes none\n")
+    assert script("messages", "--labels=.", "score").stdout == (
+        "one: messages to act on 3/4 (75%), edits to merge 1/2 (50%), edits that break 1\n"
+    )
