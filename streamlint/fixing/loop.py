@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from streamlint.diagnostics import Diagnostic, Edit
+from streamlint.diagnostics import Diagnostic, Edit, Fix
 from streamlint.fixing.edits import EditError, apply_edits, collide, sparing_suppressions
 from streamlint.fixing.review import Linted, Review, gist
 from streamlint.fixing.syntax import count_syntax_errors
@@ -48,10 +48,10 @@ def fix_source(
 
 
 def as_advice(findings: Iterable[Diagnostic], withdrawn: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Takes the edits off the findings whose fixes failed."""
+    """Takes the code off the findings whose fixes failed."""
     failed = {finding.sort_key for finding in withdrawn}
     return [
-        replace(finding, fix=replace(finding.fix, edits=()), notes=(*finding.notes, _WITHDRAWN))
+        replace(finding, fix=Fix(finding.fix.message), notes=(*finding.notes, _WITHDRAWN))
         if finding.fix and finding.sort_key in failed
         else finding
         for finding in findings

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from streamlint.diagnostics import Diagnostic, Edit, HandOffRecord, Span
+from streamlint.diagnostics import Diagnostic, Edit, HandOffRecord
 from streamlint.fixing.positions import Shift
 
 _NOT_CHECKED = ("STL901", "STL902", "STL903", "STL905")
@@ -39,9 +39,9 @@ class Review:
         self._shift = Shift(edits)
         self._before = before
         self._after = after
-        self._places: dict[tuple[str, ...], list[Span]] = defaultdict(list)
+        self._alike: dict[tuple[str, ...], list[Diagnostic]] = defaultdict(list)
         for finding in after.findings:
-            self._places[gist(finding)].append(finding.span)
+            self._alike[gist(finding)].append(finding)
 
     def did_harm(self) -> bool:
         """The file can no longer be checked, or the inserted code is itself at fault."""
@@ -53,7 +53,13 @@ class Review:
         )
 
     def remains(self, finding: Diagnostic) -> bool:
-        return any(self._shift.leads_to(finding.span, span) for span in self._places.get(gist(finding), ()))
+        """A line in a helper may be reported again, for the hand-off of another call."""
+        old = finding.hand_off
+        return any(
+            self._shift.leads_to(finding.span, new.span)
+            and (old is None or new.hand_off is None or self._shift.leads_to(old.span, new.hand_off.span))
+            for new in self._alike.get(gist(finding), ())
+        )
 
     def is_mended(self, target: Diagnostic) -> bool:
         """Silence is not enough: a wait in the wrong place can turn a fault into a doubt."""

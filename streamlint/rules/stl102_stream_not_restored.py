@@ -80,14 +80,7 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _try_finally(findings: Findings, hazard: StateHazard) -> Fix:
     switch, restore, module = hazard.site, hazard.other, hazard.site.module
-    stream = spelling.stream(hazard, switch, hazard.stream)
-    backend = spelling.device_module(switch, switch)
-    header = ""
-    if stream and backend:
-        header = (
-            f"with {stream.text}:" if spelling.is_accelerator(backend) else f"with {backend}.stream({stream.text}):"
-        )
-    advice = Fix("use a stream context, which restores on every exit", header)
+    advice = Fix("use a stream context, which restores on every exit")
     if module is not findings.module or restore is None or restore.statement not in syntax.following(switch):
         return advice
     switch_lines, restore_lines = edits.own_lines(switch), edits.own_lines(restore)
@@ -115,13 +108,13 @@ def _source_of_none(hazard: StateHazard) -> list[tuple[Site | None, str]]:
 
 
 def _save_instead_of_result(findings: Findings, switch: Site | None) -> Fix:
-    message = "save the stream before the switch, and restore that"
+    message = "save `current_stream()` before the switch, and restore that"
     if switch is None or switch.module is not findings.module:
-        return Fix(message, _example(switch))
+        return Fix(message)
     statement, indent = switch.statement, edits.indentation(switch)
     current = spelling.device_module(switch, switch)
     if not isinstance(statement, (ir.Assign, ir.Return)) or statement.value is not switch.node:
-        return Fix(message, _example(switch))
+        return Fix(message)
     name = syntax.fresh_name(switch, "previous")
     lines = [f"{name} = {current}.current_stream()", switch.text]
     if isinstance(statement, ir.Return):
@@ -129,16 +122,10 @@ def _save_instead_of_result(findings: Findings, switch: Site | None) -> Fix:
     elif (target := operands.result(switch)) and target.text not in switch.text:
         lines[0] = f"{target.text} = {current}.current_stream()"
     else:
-        return Fix(message, _example(switch))
+        return Fix(message)
     if current is None or indent is None or "#" in switch.text:
-        return Fix(message, _example(switch))
+        return Fix(message)
     return Fix(message, "\n".join(lines), edits.replace_node(switch, statement, f"\n{indent}".join(lines)))
-
-
-def _example(switch: Site | None) -> str:
-    module = (spelling.device_module(switch, switch) if switch else None) or spelling.DEFAULT_MODULE
-    call = switch.text if switch else "..."
-    return f"previous = {module}.current_stream()\n{call}\n...\n{module}.set_stream(previous)"
 
 
 def _restored_argument(hazard: StateHazard) -> ir.Expr | None:
@@ -171,7 +158,7 @@ def _restore_saved(findings: Findings, hazard: StateHazard) -> Fix:
     switch, restore, argument = hazard.other, hazard.site, _restored_argument(hazard)
     message = "save the stream before the switch, and restore that"
     if switch is None or argument is None or restore.module is not findings.module:
-        return Fix(message, _example(switch or restore))
+        return Fix(message)
 
     def restoring(name: str) -> str:
         return restore.text.replace(syntax.at(restore, argument).text, name)
@@ -180,7 +167,7 @@ def _restore_saved(findings: Findings, hazard: StateHazard) -> Fix:
         return Fix("restore the saved stream", restoring(saved.text), edits.replace_node(restore, argument, saved.text))
     name, module = state.new_variable(findings, switch, restore, "previous"), spelling.device_module(switch, switch)
     if name is None or module is None:
-        return Fix(message, _example(switch))
+        return Fix(message)
     save = f"{name} = {module}.current_stream()"
     change = edits.together(edits.insert_before(switch, save), edits.replace_node(restore, argument, name))
     return Fix(message, f"{save}\n{restoring(name)}", change)

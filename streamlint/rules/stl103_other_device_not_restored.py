@@ -31,6 +31,7 @@ from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
 from streamlint.rules.shared import edits, spelling, state, syntax
+from streamlint.source.walking import last_name
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
@@ -66,45 +67,32 @@ def _restore_device(findings: Findings, hazard: StateHazard, last: Site | None) 
     if first is not None and last is not None and last is not first:
         change = edits.move(first, last, after=True) if first.module is findings.module else ()
         return Fix("restore the caller's stream last, which restores its device too", first.text, change)
+    advice = f"save the current device before line {syntax.first_line(switch)}, and restore it last"
     module = spelling.device_module(switch, switch)
     name = state.new_variable(findings, switch, last, "source_device") if last else None
-    get, put = (
-        ("current_device_index", "set_device_index") if _is_accelerator(switch) else ("current_device", "set_device")
-    )
-    save = f"{name or 'source_device'} = {module or spelling.DEFAULT_MODULE}.{get}()"
-    restore = f"{_module_at(last, switch)}.{put}({name or 'source_device'})"
-    is_mechanical = name and module
-    change = (
-        edits.together(edits.insert_before(switch, save), edits.insert_after(last, restore))
-        if last and is_mechanical
-        else ()
-    )
-    return Fix("save the current device before the switch, and restore it last", f"{save}\n{restore}", change)
+    if not (last and name and module and _uses_public_setter(switch)):
+        return Fix(advice)
+    is_generic = spelling.is_accelerator(module)
+    get, put = ("current_device_index", "set_device_index") if is_generic else ("current_device", "set_device")
+    save, restore = f"{name} = {module}.{get}()", f"{spelling.device_module(last, last) or module}.{put}({name})"
+    change = edits.together(edits.insert_before(switch, save), edits.insert_after(last, restore))
+    return Fix(advice, f"{save}\n{restore}", change)
 
 
 def _restore_destination(findings: Findings, hazard: StateHazard) -> Fix:
     switch, first = hazard.site, hazard.other
     module, stream = spelling.device_module(switch, switch), spelling.stream(hazard, switch, hazard.stream)
     name = state.new_variable(findings, switch, first, "destination_stream") if first else None
-    advice = "save that device's stream before the switch, and restore it first"
-    if stream is None:
+    restored = f"before line {syntax.first_line(first)}" if first and first.module is switch.module else "first"
+    advice = f"save that device's current stream before line {syntax.first_line(switch)}, and restore it {restored}"
+    if not (first and name and module and stream and _uses_public_setter(switch)) or stream.may_be_none:
         return Fix(advice)
-    device = f"{stream.text}.device"
-    save = f"{name or 'destination_stream'} = {module or spelling.DEFAULT_MODULE}.current_stream({device})"
-    restore = f"{_module_at(first, switch)}.set_stream({name or 'destination_stream'})"
-    is_mechanical = name and module and not stream.may_be_none
-    change = (
-        edits.together(edits.insert_before(switch, save), edits.insert_before(first, restore))
-        if first and is_mechanical
-        else ()
-    )
+    save = f"{name} = {module}.current_stream({stream.text}.device)"
+    restore = f"{spelling.device_module(first, first) or module}.set_stream({name})"
+    change = edits.together(edits.insert_before(switch, save), edits.insert_before(first, restore))
     return Fix(advice, f"{save}\n{restore}", change)
 
 
-def _is_accelerator(switch: Site) -> bool:
-    return spelling.is_accelerator(_module_at(None, switch))
-
-
-def _module_at(restore: Site | None, switch: Site) -> str:
-    site = restore or switch
-    return spelling.device_module(site, site) or spelling.DEFAULT_MODULE
+def _uses_public_setter(switch: Site) -> bool:
+    """Code that does without it may be written for a release that has neither it nor `current_stream(device)`."""
+    return last_name(switch.node) == "set_stream"

@@ -56,7 +56,7 @@ def _fix(findings: Findings, hazard: StateHazard) -> Fix:
     is_one_step = syntax.is_simple(site.statement) or isinstance(site.statement, ir.Return)
     is_mechanical = found and site.module is findings.module and is_one_step and not _computes_inputs(hazard)
     return Fix(
-        "wait for the inputs, then wait for the results and restore the stream",
+        "synchronise the current stream first; afterwards, make it wait for the new one, and restore it",
         f"{header}\n{unit}...\n{footer}",
         edits.wrap(site, header, footer) if is_mechanical else (),
     )

@@ -57,7 +57,7 @@ def _fix(findings: Findings, site: Site) -> Fix:
             )
             change = edits.replace_node(site, item, items) if is_plain else ()
             return Fix("`and` gives only its last operand: list the contexts with commas", f"with {items}:", change)
-    return Fix("enter it with `with`", f"with {site.text}:")
+    return Fix("enter it with `with`")
 
 
 def _entered(site: Site) -> edits.Edits:

@@ -24,7 +24,7 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, races, spelling, state
+from streamlint.rules.shared import edits, placing, races, spelling, state
 from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.wording import use_of
 
@@ -53,10 +53,14 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 
 def _wait_first(findings: Findings, hazard: StateHazard) -> Fix:
-    site, advice = hazard.site, "make it wait for the caller's stream before the switch"
+    site = hazard.site
+    start = "keep the new stream in a variable, and make it" if spelling.is_made_in(site) else "make it"
+    advice = f"{start} wait for the caller's stream before the switch at {placing.line_of(findings, site)}"
     argument = spelling.entered_as(site)
-    stream = Expression(argument.text) if argument else spelling.stream(hazard, site, hazard.stream)
-    current = spelling.current_stream(site)
+    stream = spelling.stream(hazard, site, hazard.stream)
+    if argument is not None:
+        stream = Expression(argument.text, has_own_device=stream is not None and stream.has_own_device)
+    current = spelling.current_stream(site, beside=stream)
     if stream is None or current is None:
         return Fix(advice)
     line = f"{stream.text}.wait_stream({current.text})"

@@ -25,7 +25,6 @@ The code looks synchronised and is not. These waits order nothing:
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from streamlint.analysis.domain.hazards import Fault, Futility, Race
 from streamlint.analysis.domain.trace import Edge, EmptyWait
@@ -83,12 +82,12 @@ def _fix(findings: Findings, race: Race, words: Words) -> Fix:
     if race.futility is Futility.NOT_YET_RECORDED:
         return _move_after_recording(race) or added
     if race.futility is Futility.IDLE_STREAM:
-        return _name_working_stream(race, words) or replace(added, edits=())
+        return _name_working_stream(race, words) or Fix(added.message)
     # In a helper, the same wait may do real work for another caller.
     block = race.second.block if race.second.stream.is_side else race.first.block
     is_always_futile = race.futility is Futility.ON_ITSELF and block is not None and block.site.frame is wait.frame
-    if added.edits and is_always_futile and (removal := edits.remove(wait)):
-        return Fix(f"{added.message}, and drop line {syntax.first_line(wait)}", added.paste, added.edits + removal)
+    if is_always_futile and (change := edits.remove(wait, in_favour_of=added.edits)):
+        return Fix(f"{added.message}, and drop line {syntax.first_line(wait)}", added.paste, change)
     return added
 
 

@@ -32,8 +32,7 @@ from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, recordings, reuses, scope, state
-from streamlint.rules.shared.naming import Expression
+from streamlint.rules.shared import recordings, reuses, scope, state
 from streamlint.rules.shared.wording import label
 
 
@@ -54,14 +53,10 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
                 hazard.site.span,
                 label=f"never reaches `self.{field}`",
                 related=(label(hazard.other, "holds device memory"),),
-                fix=Fix("record it with the others", _recording(hazard.site, hazard.other, field)),
+                fix=Fix(_advice(hazard.other, field)),
             )
 
 
-def _recording(method: Site, declaration: Site, field: str) -> str:
-    names = [each.name for each in method.frame.function.code.parameters] if method.frame.function else []
-    if len(names) < 2:
-        return ""
-    tensor = f"{names[0]}.{field}"
-    is_optional = scope.may_be_none(declaration, field) or scope.may_be_none(declaration, tensor)
-    return edits.guarded(method, f"{tensor}.record_stream({names[1]})", Expression(tensor, is_optional))
+def _advice(declaration: Site, field: str) -> str:
+    is_optional = scope.may_be_none(declaration, field) or scope.may_be_none(declaration, f"self.{field}")
+    return f"call `record_stream` on `self.{field}` with the others{', unless it is None' * is_optional}"

@@ -49,7 +49,8 @@ def _fix(findings: Findings, reuse: Reuse, tensor: str, user: str) -> Fix:
     found = spelling.stream(reuse, site, stream, reuse.use.block)
     if found is None and not stream.is_side:
         if placing.is_inside(site, reuse.allocation.block):
-            return Fix(f"save the current stream before {placing.line_of(findings, reuse.place)}, and name that one")
+            block, recording = (placing.line_of(findings, each) for each in (reuse.place, site))
+            return Fix(f"save the current stream before the switch at {block}, and name that one at {recording}")
         owner = spelling.stream(reuse, site, reuse.owner)
         found = spelling.current_stream(site, stream, reuse.block, None if owner and owner.may_be_none else owner)
     arguments = syntax.arguments(call) if isinstance(call, ir.Call) else []

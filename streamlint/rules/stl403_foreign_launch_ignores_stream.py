@@ -32,10 +32,10 @@ from streamlint.source import ir
 
 # For each library: the module that the line needs, and the line.
 _HANDOVERS = {
-    "CuPy": ("cupy", "with {module}.cuda.ExternalStream({stream}.cuda_stream):"),
-    "Numba": ("numba.cuda", "stream = {module}.external_stream({stream}.cuda_stream)"),
-    "TensorRT": ("", "stream_handle={stream}.cuda_stream"),
-    "Warp": ("warp", "stream={module}.stream_from_torch({stream})"),
+    "CuPy": "launch under an `ExternalStream` of its `cuda_stream`",
+    "Numba": "launch on an `external_stream` of its `cuda_stream`",
+    "TensorRT": "pass its `cuda_stream` as `stream_handle`",
+    "Warp": "pass `stream_from_torch` of it as `stream`",
 }
 
 
@@ -52,21 +52,18 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
 
 def _fix(findings: Findings, launch: Access) -> Fix:
     site, library = launch.site, launch.library
-    found = spelling.current_stream(site, block=launch.block)
-    stream = found.text if found else spelling.CURRENT_STREAM
     if library not in _HANDOVERS:
-        return Fix("synchronise torch's stream before the launch, and this one after it", f"{stream}.synchronize()")
-    needed, template = _HANDOVERS[library]
-    module, advice = _imported_as(site, needed), f"hand {library} torch's current stream"
-    if found is None or module is None:
-        return Fix(advice)
-    line = template.format(module=module, stream=stream)
-    return Fix(advice, line, edits.wrap(site, line) if library == "CuPy" and site.module is findings.module else ())
+        return Fix(f"synchronise torch's current stream before the launch, and the stream of {library} after it")
+    advice, stream = f"hand {library} torch's current stream", spelling.current_stream(site, block=launch.block)
+    module = _imported_as(site, "cupy") if library == "CuPy" and site.module is findings.module else None
+    if stream is not None and module is not None:
+        line = f"with {module}.cuda.ExternalStream({stream.text}.cuda_stream):"
+        if change := edits.wrap(site, line):
+            return Fix(advice, line, change)
+    return Fix(f"{advice}: {_HANDOVERS[library]}")
 
 
 def _imported_as(site: Site, dotted: str) -> str | None:
-    if not dotted:
-        return ""
     imports = (each for node in site.module.body.statements() if isinstance(node, ir.Import) for each in node.names)
     for each in imports:
         source = f"{each.module}.{each.member}" if each.member else each.module

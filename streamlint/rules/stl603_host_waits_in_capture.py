@@ -22,13 +22,11 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.hazards import Fault
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import state, syntax, wording
+from streamlint.rules.shared import state, wording
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for hazard in state.with_faults(findings, Fault.HOST_WAITS_IN_CAPTURE):
-        found = syntax.method_call(hazard.site.node)
-        on_device = syntax.at(hazard.site, found[1].value).text if found and found[1].name == "item" else ""
         yield state.diagnostic(
             findings,
             hazard,
@@ -36,6 +34,6 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             f"{wording.quoted(hazard.site.text)} makes the host wait while a graph is being captured",
             "fails the capture",
             (hazard.other, "the capture starts here"),
-            fix=Fix("keep the value on the device, or do this before the capture", on_device),
+            fix=Fix("keep the value on the device, or do this before the capture"),
             kind="graph-capture",
         )

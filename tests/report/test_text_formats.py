@@ -57,10 +57,17 @@ def test_each_of_several_insertions_is_shown_under_its_line():
     ]
 
 
-def test_advice_and_long_fixes_show_only_the_line_to_paste():
-    long_edit = Edit(Span(2, 1, 4, 1), "  with a:\n" + "    b\n" * 20)
-    assert fix_rows(Fix("mend it", "with a:", (long_edit,))) == ["  +   with a:"]
+def test_a_fix_with_no_edits_shows_its_lines_to_paste():
     assert fix_rows(Fix("mend it", "with a:\n    b")) == ["  +     with a:", "  +         b"]
+
+
+def test_a_long_edit_shows_each_new_line_and_the_ends_of_what_it_indents():
+    body = [f"    step_{number}()\n" for number in range(20)]
+    edit = Edit(Span(5, 1, 25, 1), "    with a:\n" + "".join(f"    {line}" for line in body) + "    done()\n")
+    assert fix_rows(Fix("mend it", "with a:", (edit,)), TRAIN + "".join(body)) == [
+        *("   +     with a:", " 5 >         step_0()", " 6 >         step_1()", "..."),
+        *("23 >         step_18()", "24 >         step_19()", "   +     done()"),
+    ]
 
 
 def test_ends_on_one_line_get_a_row_each():

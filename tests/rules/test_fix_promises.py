@@ -57,6 +57,7 @@ def test_a_fix_shows_all_that_it_does_and_pastes_no_unknown_name(path, tmp_path)
         pytest.skip("the case is not reported with the default rules")
     for finding in findings:
         paste = finding.fix.paste
+        assert bool(paste) == bool(finding.fix.edits)
         defined = re.findall(r"(\w+) ?=|(?:for|lambda) (\w+)", paste)
         known = {*re.findall(r"\w+", text), *(name for pair in defined for name in pair), *KEYWORDS, *vars(builtins)}
         assert set(re.findall(r"(?<![\w.\"'])[^\W\d]\w*", paste)) <= known
@@ -79,7 +80,7 @@ def test_an_edit_that_only_silences_is_withdrawn(tmp_path):
     assert with_a_conditional_wait(fix(text, path).data).findings == []
     assert (result.data, result.fixed) == (text.encode(), ())
     (advice,) = as_advice(result.remaining, result.withdrawn)
-    assert advice.fix.paste and not advice.fix.edits and "no edit is offered" in advice.notes[-1]
+    assert not advice.fix.paste and not advice.fix.edits and "no edit is offered" in advice.notes[-1]
 
 
 def test_sixteen_findings_are_fixed_with_one_more_run_of_the_linter(tmp_path):

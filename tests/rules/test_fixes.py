@@ -13,8 +13,6 @@ SAMPLES = dict(
 )
 # Any of the pairs may have advice only. Of the other cases, just these do.
 ADVICE_ONLY = {"seeds/rnn_on_side_stream", "stl204", "stl402", "stl602", "stl603"}
-# The edit is right, but the analysis cannot show it, and so it is withdrawn.
-UNVERIFIABLE = {"pairs/page_offsets_padded_after_upload"}
 
 
 def side_of(sample, sign):
@@ -31,7 +29,7 @@ def test_the_fixed_text(name, tmp_path):
 @pytest.mark.parametrize("name", [name for name in SAMPLES if name.startswith("advice: ")])
 def test_no_edit_is_offered_where_it_would_be_wrong(name, tmp_path):
     (finding,) = lint(side_of(SAMPLES[name], "-"), tmp_path / "sample.py")
-    assert finding.fix.message and not finding.fix.edits
+    assert finding.fix.message and not finding.fix.edits and not finding.fix.paste
 
 
 @pytest.mark.parametrize("path", BAD, ids=name_of)
@@ -40,6 +38,6 @@ def test_the_edits_for_a_case_pass_their_check_and_leave_no_more_to_fix(path, tm
     result = fix(text, tmp_path / "case.py")
     fixed = result.data.decode()
     assert name_of(path).startswith("pairs/") or bool(result.remaining) == (name_of(path) in ADVICE_ONLY)
-    assert not result.withdrawn or name_of(path) in UNVERIFIABLE, "plain linting offers an edit that fails its check"
+    assert not result.withdrawn, "plain linting offers an edit that fails its check"
     assert fix(fixed, tmp_path / "case.py").data == result.data
     assert fixed.count("cuda.synchronize()") == text.count("cuda.synchronize()")

@@ -213,5 +213,5 @@ def test_no_wait_is_put_behind_a_kernel_that_may_poll_the_tensor(tmp_path):
         tmp_path,
     )
     assert "may be used on `side`" in finding.message
-    assert "before any kernel that may poll it" in finding.fix.message
+    assert "right after line 5; any later, it could hang, as the kernel at line 6 may poll" in finding.fix.message
     assert not finding.fix.edits

@@ -105,26 +105,45 @@ def insert_after(site: Site, lines: str) -> Edits:
     return replace(site.module, end, end, separator + indented(indent, lines))
 
 
-def remove(site: Site) -> Edits:
-    """Deletes a call that is a statement of its own, and not the only one of its block. Its comment stays."""
-    place, statement = own_lines(site), site.statement
+def _with_comments(site: Site) -> tuple[int, int, str] | None:
+    """The lines of the statement, and the comments above it if they can be about nothing else."""
+    if (place := own_lines(site)) is None or len(syntax.siblings(site)) < 2:
+        return None
+    start, end, indent = place
+    next_line = site.module.source.text[end : line_end(site.module, end)].strip()
+    stands_alone = not syntax.following(site) or next_line[:1] in ("", "#")
+    return _above_comments(site.module, start, indent) if stands_alone else start, end, indent
+
+
+def remove(site: Site, *, in_favour_of: Edits) -> Edits:
+    """Deletes a call that is a statement of its own. Its comments go to the one insertion that takes its place."""
+    place, statement = _with_comments(site), site.statement
     if place is None or not isinstance(statement, ir.ExprStmt) or statement.value is not site.node:
         return ()
-    if len(syntax.siblings(site)) < 2:
+    if len(in_favour_of) != 1:
         return ()
-    start, end, indent = place
-    comment = _comment_after(site.module, statement)
-    return replace(site.module, start, end, f"{indent}{comment}\n" if comment else "")
+    (start, end, _), (new,) = place, in_favour_of
+    above = site.module.source.text[start : line_start(site.module, statement.start)].splitlines()
+    comments, beside = [line.strip() for line in above], _comment_after(site.module, statement)
+    if beside and site.span.line < site.span.end_line:
+        # The call was wrapped for being too long.
+        comments, beside = [*comments, beside], ""
+    indent = new.text[: len(new.text) - len(new.text.lstrip(" \t"))]
+    text = "".join(f"{indent}{line}\n" for line in comments) + f"{new.text.rstrip()}  {beside}".rstrip() + "\n"
+    return (Edit(new.span, text), *replace(site.module, start, end, ""))
 
 
 def move(site: Site, target: Site, *, after: bool = False) -> Edits:
-    """Moves a one-line statement, with its comment, to just before or after another."""
-    if (place := own_lines(site)) is None or len(syntax.siblings(site)) < 2:
+    """Moves a one-line statement, with its comments, to just before or after another."""
+    if (place := _with_comments(site)) is None or site.statement is None:
         return ()
     start, end, _ = place
-    line = site.module.source.text[start:end].strip()
-    insertion = insert_after(target, line) if after else insert_before(target, line)
-    return () if "\n" in line else together(replace(site.module, start, end, ""), insertion)
+    text = site.module.source.text
+    if "\n" in text[site.statement.start : site.statement.end]:
+        return ()
+    lines = "\n".join(line.strip() for line in text[start:end].splitlines())
+    insertion = insert_after(target, lines) if after else insert_before(target, lines)
+    return together(replace(site.module, start, end, ""), insertion)
 
 
 def nested(module: Module, start: int, end: int) -> str | None:

@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.frames import Frame, Site
 from streamlint.analysis.domain.guards import TRUE
 from streamlint.analysis.domain.hazards import Race
-from streamlint.analysis.domain.trace import HOST, Access, Edge, Via
+from streamlint.analysis.domain.trace import HOST, Access, Birth, Edge, Via
 from streamlint.analysis.domain.values import Function
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
-from streamlint.rules.shared import availability, edits, events, placing, scope, spelling, syntax
+from streamlint.rules.shared import availability, edits, events, operands, placing, scope, spelling, syntax, workers
 from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.placing import Insertion
 from streamlint.source import ir
@@ -32,17 +32,23 @@ def missing_wait(findings: Findings, race: Race) -> Fix:
         start = f"await {event}" if recording else f"record an event after {copy}, and await it"
         return Fix(f"{start} through `asyncio.to_thread(event.synchronize)`; a direct wait would block the event loop")
     builders = [_strengthen_wait, _await_recorded_event]
-    is_threaded = placing.worker_of(race.first.site) is not placing.worker_of(race.second.site)
+    is_threaded = workers.are_apart(race.first.site, race.second.site)
     has_device = bool(recording) or race.first.stream.is_side or availability.has_device(race.first.site)
     if recording is None and not is_threaded:
-        if not has_device and (blocking := _block_in_copy(findings, race)):
+        if (not has_device or _repeats_a_test(race)) and (blocking := _block_in_copy(findings, race)):
             return blocking
         builders += [_event_in_between, _event_across_loop, _event_across_calls, _synchronise_stream, _block_in_copy]
     fixes = (fix for build in builders if (fix := build(findings, race)))
     if best := max(fixes, key=lambda fix: bool(fix.edits), default=None):
-        return best if has_device else Fix(f"where the tensor is on a GPU, {best.message}", best.paste)
+        return best if has_device else Fix(f"where the tensor is on a GPU, {best.message}")
     start = f"`synchronize()` {event}" if recording else f"record an event after {copy}, and `synchronize()` it"
     return Fix(f"{start} before the host {'reads' if race.first.writes else 'overwrites'} the memory")
+
+
+def _repeats_a_test(race: Race) -> bool:
+    """Whether a wait for the caller's stream would need a second copy of the test that the launch is under."""
+    places = [] if race.first.stream.is_side else _host_places(race)[:1]
+    return any(_guarded(race, site, "pass") != "pass" for site in places)
 
 
 def _strengthen_wait(findings: Findings, race: Race) -> Fix | None:
@@ -93,8 +99,7 @@ def _host_places(race: Race) -> list[Site]:
 def _above_loops(race: Race, site: Site) -> list[Site]:
     """The host waits once, before the outermost loop in which no copy starts."""
     first = race.first
-
-    if placing.worker_of(first.site) is not placing.worker_of(site):
+    if workers.are_apart(first.site, site):
         return [site]
     work = (event for event in race.entry.trace.events if isinstance(event, Access) and event.stream is not HOST)
     copies = [each.site for each in work if each.storage is first.storage or each.site.position == first.site.position]
@@ -113,7 +118,9 @@ def _block_in_copy(findings: Findings, race: Race) -> Fix | None:
     flag = dict(call.keywords).get("non_blocking") if isinstance(call, ir.Call) else None
     if not isinstance(flag, ir.Const) or site.module is not findings.module or placing.is_shared(site):
         return None
-    is_read_at_once = syntax.in_frame(race.second.site, site) is not None and not _launches_in_between(race, site)
+    is_read_at_once = syntax.in_frame(race.second.site, site) is not None and all(
+        _blocks_host(race, each) for each in _work_in_between(race, site)
+    )
     if not race.first.writes or not is_read_at_once:
         return None
     text = site.module.source.text
@@ -135,16 +142,27 @@ def _copy_stream(race: Race, site: Site) -> Expression | None:
     if _guarded(race, site, "pass") != "pass":
         return None
     if not first.stream.is_side:
-        return spelling.current_stream(site, first.stream, first.block)
+        return _callers_stream(race, site)
     found = spelling.stream(race, site, first.stream, first.block)
     return None if found is None or found.may_be_none else found
+
+
+def _callers_stream(race: Race, site: Site) -> Expression | None:
+    """A copy runs on the current stream of its tensor's device. For a caller's tensor, that may be any device."""
+    first = race.first
+    ends = (each for each in race.entry.trace.events if isinstance(each, Access) and each.site is first.site)
+    given = (each for each in ends if each.storage is not first.storage and each.storage.origin.birth is Birth.GIVEN)
+    tensor = next((found for each in given if (found := operands.spelled(each))), None)
+    is_named = tensor is not None and syntax.is_reference(tensor.node) and scope.means_the_same(tensor, site)
+    device = f"{tensor.text}.device" if tensor and is_named else ""
+    return spelling.current_stream_on(site, device, first.stream, first.block)
 
 
 def _event_in_between(findings: Findings, race: Race) -> Fix | None:
     """The copy and the host's access follow each other in one function, with other work between them."""
     ends = _shared_function(findings, race)
     pair = ends and syntax.side_by_side(*ends)
-    if not ends or not pair or not _launches_in_between(race, pair[0]):
+    if not ends or not pair or not _work_in_between(race, pair[0]):
         return None
     copy, host = pair[0], ends[1]
     if (stream := _copy_stream(race, copy)) is None:
@@ -153,9 +171,14 @@ def _event_in_between(findings: Findings, race: Race) -> Fix | None:
     return _event_fix(copy, f"{event} = {stream.text}.record_event()", host, event)
 
 
-def _launches_in_between(race: Race, copy: Site) -> bool:
+def _work_in_between(race: Race, copy: Site) -> list[Access]:
     work = (event for event in placing.between(race) if isinstance(event, Access) and event.stream is race.first.stream)
-    return any(not placing.happens_in(access, copy, copy.node) for access in work)
+    return [access for access in work if not placing.happens_in(access, copy, copy.node)]
+
+
+def _blocks_host(race: Race, access: Access) -> bool:
+    waits = (event for event in placing.between(race) if isinstance(event, Edge) and event.target is HOST)
+    return any(wait.site.position == access.site.position for wait in waits)
 
 
 def _event_across_loop(findings: Findings, race: Race) -> Fix | None:
@@ -207,7 +230,8 @@ def _lasting_event(race: Race, event: str, made: Site, copy: Site, host: Site) -
     if first.stream.is_side and _guarded(race, made, "pass") != "pass":
         return None
     creation = f"{event} = {module}.Event()"
-    fix = _event_fix(copy, f"{event}.record({stream.text if first.stream.is_side else ''})", host, event)
+    is_plain = stream == spelling.current_stream(copy, first.stream, first.block) and not first.stream.is_side
+    fix = _event_fix(copy, f"{event}.record({'' if is_plain else stream.text})", host, event)
     message = f"make an event before line {syntax.first_line(made)}, {fix.message.replace('an event', 'it')}"
     return Fix(message, f"{creation}\n{fix.paste}", edits.together(edits.insert_before(made, creation), fix.edits))
 
@@ -232,7 +256,7 @@ def _stream_synchronisations(race: Race) -> Iterator[Insertion]:
             if first.stream.is_side or block is not None:
                 stream = spelling.stream(race, site, first.stream, first.block)
             else:
-                stream = spelling.current_stream(site, first.stream, first.block)
+                stream = _callers_stream(race, site)
             if stream is None or not placing.is_steady(site, use, stream.text):
                 continue
             if lines := _guarded(race, site, f"{stream.text}.synchronize()", stream):

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from streamlint.analysis.domain.frames import Frame, Site
 from streamlint.analysis.domain.hazards import Hazard
-from streamlint.analysis.domain.values import ITEM, NONE, Choice, Mapping, Sequence, Symbol, Value
+from streamlint.analysis.domain.trace import Stream
+from streamlint.analysis.domain.values import ITEM, NONE, Choice, Mapping, Sequence, Symbol, Trait, Value
 from streamlint.rules.shared import scope, syntax
 
 _MAX_STEPS = 3
@@ -20,6 +21,8 @@ _BOOKKEEPING = ("parameters", "result", "entered")
 class Expression(NamedTuple):
     text: str
     may_be_none: bool = False
+    has_own_device: bool = False
+    """A stream that was made for a device, which need not be the current one."""
 
 
 def spell(hazard: Hazard, site: Site, is_wanted: Callable[[Symbol], bool]) -> Expression | None:
@@ -47,6 +50,11 @@ def spellings(hazard: Hazard, site: Site, is_wanted: Callable[[Value], bool]) ->
 
 def options_of(value: Value) -> list[Value]:
     return [option for _, option in value.options] if isinstance(value, Choice) else [value]
+
+
+def is_stream(value: Value, stream: Stream) -> bool:
+    """The object itself, and not its raw handle."""
+    return isinstance(value, Symbol) and value.stream is stream and value.trait is not Trait.RAW_HANDLE
 
 
 def _is_usable(site: Site, text: str) -> bool:

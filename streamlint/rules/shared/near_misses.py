@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Race
-from streamlint.analysis.domain.trace import HOST, Edge, EmptyWait, Stream, StreamKind, Via
+from streamlint.analysis.domain.trace import HOST, Access, Edge, EmptyWait, Stream, StreamKind, Via
 from streamlint.rules.shared.wording import Words
 
 _WRITTEN_WAIT = re.compile(r"\.(wait\w*|synchronize|query)\(")
@@ -48,10 +48,14 @@ def _all(race: Race, words: Words) -> Iterator[NearMiss]:
             yield NearMiss(found[0], abs(second.index - event.index), event.site, found[1])
 
 
+def _noun(access: Access) -> str:
+    return "write" if access.writes else "use" if access.via is Via.OPAQUE_CALL else "read"
+
+
 def _flaw(race: Race, words: Words, wait: Edge, cover: Edge) -> tuple[int, str] | None:
     """`cover` is the recording of the awaited event, or else the wait itself."""
     first, second, awaited = race.first, race.second, cover.source
-    earlier, later = ("write" if first.writes else "read"), ("write" if second.writes else "read")
+    earlier, later = _noun(first), _noun(second)
     is_between = first.index < wait.index < second.index
     if awaited is first.stream and wait.target in (second.stream, HOST):
         if is_between and cover.index < first.index:

@@ -84,7 +84,7 @@ def _receiver_written(access: Access) -> ir.Node | None:
     if found is None or not access.writes or access.via not in (Via.OPERATION, Via.TRANSFER):
         return None
     receiver, name = found[1].value, found[1].name
-    is_tensor = _holds(value_of(access.site.frame, receiver), access.storage)
+    is_tensor = holds(value_of(access.site.frame, receiver), access.storage)
     return receiver if name.endswith("_") and is_tensor else None
 
 
@@ -112,7 +112,7 @@ def _argument_for(inner: Site, caller: Site) -> Site | None:
 
 def _holder(site: Site, storage: Storage) -> Site | None:
     """A variable or attribute in the expression that is the tensor, or a container with it inside."""
-    nodes = (node for node in walk(site.node) if _holds(value_of(site.frame, node), storage))
+    nodes = (node for node in walk(site.node) if holds(value_of(site.frame, node), storage))
     return next((syntax.at(site, node) for node in nodes), None)
 
 
@@ -124,7 +124,8 @@ def value_of(frame: Frame, node: ir.Node) -> Value | None:
     return None
 
 
-def _holds(value: Value | None, storage: Storage) -> bool:
+def holds(value: Value | None, storage: Storage) -> bool:
+    """Whether the value is the tensor, or a container with it inside."""
     level = [] if value is None else [value]
     for _ in range(_MAX_CONTAINER_DEPTH):
         if any(isinstance(part, Symbol) and part.storage is storage for part in level):

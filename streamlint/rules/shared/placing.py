@@ -29,14 +29,14 @@ def fix_for(findings: Findings, advice: str, candidates: Iterable[Insertion]) ->
     """The first candidate that the layout of the code allows. One in another file gives advice, if none does."""
     elsewhere = None
     for each in candidates:
-        fix = Fix(f"{advice} {where(findings, each)}", each.lines)
+        message = f"{advice} {where(findings, each)}"
         if each.site.module is not findings.module:
-            elsewhere = elsewhere or fix
+            elsewhere = elsewhere or Fix(message)
         elif each.replaces is not None and (change := edits.move(each.replaces, each.site, after=each.after)):
             moved = f"move the wait at line {syntax.first_line(each.replaces)} to {where(findings, each)}"
             return Fix(f"{advice}: {moved}", each.replaces.text, change)
         elif change := (edits.insert_after if each.after else edits.insert_before)(each.site, each.lines):
-            return Fix(fix.message, each.lines, change)
+            return Fix(message, each.lines, change)
     return elsewhere
 
 
@@ -86,12 +86,6 @@ def is_shared(site: Site) -> bool:
         return True
     calls = re.findall(rf"(?<!def )\b{re.escape(function.name)}\(", site.module.mask)
     return len(calls) > 1 and not function.name.startswith("__")
-
-
-def worker_of(site: Site) -> ir.Node | None:
-    """The call that started the thread or task in which the site runs."""
-    callers = list(site.outward())[1:]
-    return next((outer.node for outer in callers if outer.statement is None and outer.node.end), None)
 
 
 def is_on_event_loop(site: Site) -> bool:

@@ -9,7 +9,7 @@ from streamlint.analysis.domain.hazards import Basis, Race
 from streamlint.analysis.domain.trace import HOST, Birth, EmptyWait, StreamKind, Via
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
-from streamlint.rules.shared import evidence, host_waits, near_misses, syntax, timeline, waits, wording
+from streamlint.rules.shared import evidence, host_waits, near_misses, syntax, timeline, waits, wording, workers
 from streamlint.rules.shared.wording import Words
 
 
@@ -68,7 +68,7 @@ def diagnostic(
 ) -> Diagnostic:
     """`primary` is the label of a reported place that is neither end of the race."""
     first, second, entry, focus = race.first, race.second, race.entry, words.focus
-    fix = fix or missing_wait(findings, race, words)
+    fix = wording.as_shown(fix or missing_wait(findings, race, words))
     notes = [note] if note else []
     notes += _presumptions(race, words)
     if race.basis is Basis.LEFT_PENDING and kind_of(race) in (Kind.MISSING_JOIN, Kind.OVERWRITE):
@@ -77,14 +77,12 @@ def diagnostic(
     if (verdict := findings.verdict_on(race)) is not None:
         notes[:0] = verdict.assumptions
         if verdict.contradiction:
-            message += ", and " + verdict.contradiction.format(stream=words.stream(race.launch.stream))
+            message += ", and " + verdict.contradiction.format(stream=words.definite(race.launch.stream))
     label = _second_label(race, words)
     inside = race.launch if race.moved_to or race.basis is Basis.LEFT_PENDING else second
     if focus.position != second.site.position:
         is_itself = focus.position == inside.site.position
-        label = primary or (
-            words.action(inside) if is_itself else f"{'written' if inside.writes else 'read'} inside this call"
-        )
+        label = primary or (words.action(inside) if is_itself else f"{wording.use_of(inside)} inside this call")
     return Diagnostic(
         code,
         message,
@@ -111,6 +109,8 @@ def _presumptions(race: Race, words: Words) -> Iterator[str]:
         yield f"{name} outlives the call, and whatever uses it next does not wait"
     elif race.basis is Basis.LOOKUP:
         yield f"{name} comes from a call that is out of view, which is taken to have computed it"
+    elif _is_callers_write(race) and (queue := workers.queue_of(race.first.site)):
+        yield f"{name} comes through {wording.quoted(queue.text)}, and its sender's stream may still be writing it"
     elif _is_callers_write(race):
         yield f"{name} comes from the caller, whose stream may still be writing it"
 
@@ -165,6 +165,8 @@ def _related(race: Race, words: Words) -> Iterator[Label]:
         yield from (wording.label(mark.site, "recorded only here") for mark in race.futile_wait.marks[:1])
     elif race.futile_wait is None and (miss := near_misses.nearest(race, words)):
         yield wording.label(miss.site, f"does not help: {miss.flaw}")
+    if start := workers.hand_over(race):
+        yield wording.label(start, "runs it in another thread, which starts on the default stream")
     yield from words.whereabouts(second.stream, first.stream)
 
 

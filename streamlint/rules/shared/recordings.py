@@ -10,10 +10,21 @@ from streamlint.analysis.domain.trace import Access, Birth, Edge, Place, Protect
 from streamlint.analysis.domain.values import NONE, Choice, Mapping, Sequence, Symbol, Value
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
-from streamlint.rules.shared import availability, branches, edits, naming, operands, placing, scope, spelling, syntax
+from streamlint.rules.shared import (
+    availability,
+    branches,
+    edits,
+    naming,
+    operands,
+    placing,
+    reuse_advice,
+    scope,
+    spelling,
+    syntax,
+)
 from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.placing import Insertion
-from streamlint.rules.shared.wording import Words
+from streamlint.rules.shared.wording import Words, listed
 from streamlint.source import ir
 from streamlint.source.walking import blocks, last_name, walk
 
@@ -23,21 +34,21 @@ Plan = list[Insertion]
 
 def missing_recording(findings: Findings, reuse: Reuse, words: Words) -> Fix:
     use = reuse.use
-    user = words.stream(use.stream)
+    user = words.definite(use.stream)
     for plan in _lent_to_side(reuse) if use.stream.is_side else _taken_from_side(reuse):
         changes = [(edits.insert_after if each.after else edits.insert_before)(each.site, each.lines) for each in plan]
         paste = "\n".join(dict.fromkeys(each.lines for each in plan))
-        places = ", ".join(dict.fromkeys(placing.where(findings, each) for each in plan))
+        places = listed(list(dict.fromkeys(placing.where(findings, each) for each in plan)))
         message = (
             f"tell the allocator that {user} uses {'it' if paste.count('record_stream') == 1 else 'them'}, {places}"
         )
         if any(each.site.module is not findings.module for each in plan):
-            return Fix(message, paste)
+            break
         if change := edits.together(*changes):
             return Fix(message, paste, change)
-    block = f" in the stream block at {placing.line_of(findings, reuse.place)}" if reuse.block else ""
-    tensors = f"each tensor that is {'used' if use.stream.is_side else 'allocated'}{block}" if block else "the tensor"
-    return Fix(f"call `record_stream` with {user} on {tensors}, or keep a reference until that use is over")
+    if use.stream.is_side:
+        return Fix(reuse_advice.for_lent(findings, reuse, words, _borrowings(reuse)))
+    return Fix(reuse_advice.for_taken(findings, reuse, words))
 
 
 def _protected(reuse: Reuse) -> set[Storage]:
@@ -64,8 +75,8 @@ def _line(reuse: Reuse, site: Site, template: str, *tensors: Expression) -> str 
     return availability.guarded(site, line, launch, side_stream, side)
 
 
-def _lent_to_side(reuse: Reuse) -> Iterator[Plan]:
-    """The caller's tensors that one stream block uses, each recorded before its first use there."""
+def _borrowings(reuse: Reuse) -> list[Access]:
+    """The first use in the stream block of each of the caller's tensors that is released unprotected."""
     use, events, protected = reuse.use, reuse.entry.trace.events, _protected(reuse)
     released = {event.storage for event in events if isinstance(event, Release) and event.index > use.index}
     uses = {use.storage: use}
@@ -73,14 +84,21 @@ def _lent_to_side(reuse: Reuse) -> Iterator[Plan]:
         if isinstance(event, Access) and event.block is use.block and event.site.frame is use.site.frame:
             storage = event.storage
             is_lent = {stream for _, stream in storage.origin.streams} == {reuse.owner} and storage in released
-            if not is_lent or storage in protected or storage in uses or event.stream is not use.stream:
+            if not is_lent or storage in protected or event.stream is not use.stream:
                 continue
-            if _is_surely_on_device(event):
-                uses[storage] = event
-            elif storage.place is not Place.HOST and (storage.is_tensor or storage.is_presumed_tensor):
-                # Recording only some would hide the rest.
-                return
-    found = [next(_before_use(reuse, each), None) for each in uses.values()]
+            may_be_tensor = storage.place is not Place.HOST and (storage.is_tensor or storage.is_presumed_tensor)
+            if may_be_tensor or _is_surely_on_device(event):
+                uses.setdefault(storage, event)
+    return list(uses.values())
+
+
+def _lent_to_side(reuse: Reuse) -> Iterator[Plan]:
+    """The caller's tensors that one stream block uses, each recorded before its first use there."""
+    uses = _borrowings(reuse)
+    # Recording only some would hide the rest.
+    if not all(map(_is_surely_on_device, uses[1:])):
+        return
+    found = [next(_before_use(reuse, each), None) for each in uses]
     if all(found):
         plan = {(each.site.statement, each.lines): each for each in found if each}
         yield sorted(plan.values(), key=lambda each: each.site.node.start)
@@ -161,7 +179,7 @@ def _taken_from_side(reuse: Reuse) -> Iterator[Plan]:
     for site in [handover, *at_home] if handover else at_home:
         template = None if placing.is_inside(site, reuse.block) else _all_at(reuse, site)
         if template and (lines := _line(reuse, site, template)):
-            yield [Insertion(place, lines) for place in (_same_statements(site) if site is handover else [site])]
+            yield [Insertion(place, lines) for place in (syntax.same_statements(site) if site is handover else [site])]
 
 
 def _companions(reuse: Reuse) -> list[Storage]:
@@ -330,13 +348,3 @@ def _mapped(made: Site, mapping: Site, site: Site, holder: Expression) -> tuple[
     name = syntax.fresh_name(site, "tensor") if name in scope.local_names(site) else name
     arguments = [*(each.text for each in before[1:]), f"lambda {name}: {name}.record_stream({{}})", holder.text]
     return f"{before[0].text}({', '.join(arguments)})", holder
-
-
-def _same_statements(handover: Site) -> list[Site]:
-    """A prefetcher hands over its last batch after the loop, with the same need."""
-    text = syntax.at(handover, handover.statement or handover.node).text
-    nodes = (
-        node for statement in syntax.body_of(handover) for node in walk(statement) if isinstance(node, ir.ExprStmt)
-    )
-    places = (syntax.at(handover, node) for node in nodes if node is not handover.statement)
-    return sorted([handover, *(place for place in places if place.text == text)], key=lambda place: place.node.start)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from streamlint.analysis.domain.hazards import Reuse
-from streamlint.analysis.domain.trace import HOST, Birth
+from streamlint.analysis.domain.trace import HOST, Birth, Via
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
-from streamlint.rules.shared import evidence, operands, timeline, wording
+from streamlint.rules.shared import evidence, operands, releases, reuse_advice, timeline, wording
 from streamlint.rules.shared.wording import Words
 from streamlint.source import ir
 
@@ -20,6 +20,8 @@ def all_of(findings: Findings) -> Iterator[tuple[Reuse, Words]]:
 
 def name_of(reuse: Reuse, words: Words) -> str:
     handover = reuse.use.storage.handover
+    if not words.tensor_text(reuse.use) and (leaving := reuse_advice.exit_of(reuse)):
+        return f"a tensor in {wording.quoted(leaving.text)}"
     if handover is None or reuse.use.stream.is_side or isinstance(handover.node, ir.Yield):
         return words.tensor(reuse.use)
     return wording.quoted(handover.text)
@@ -29,7 +31,7 @@ def diagnostic(
     findings: Findings, reuse: Reuse, words: Words, code: str, message: str, fix: Fix, primary: str = ""
 ) -> Diagnostic:
     """`primary` is the label of a reported place that is not the use."""
-    use, entry, focus = reuse.use, reuse.entry, words.focus
+    use, entry, focus, fix = reuse.use, reuse.entry, words.focus, wording.as_shown(fix)
     is_use = focus.position == use.site.position
     leads_to_use = any(site.position == focus.position for site in use.site.outward())
     elsewhere = f"used on {words.stream(use.stream)} from here"
@@ -69,14 +71,17 @@ def _related(reuse: Reuse, words: Words) -> Iterator[Label]:
         made = operands.result(allocation.site) or allocation.site
         yield wording.label(made, f"{verb} {words.stream(reuse.owner)}", "producer")
     used = wording.narrowed(use.site, use)
-    if words.focus.position not in (use.site.position, used.position):
-        yield wording.label(used, words.action(use), "consumer")
-    yield from words.whereabouts(use.stream, reuse.owner)
-    if release.by_caller:
-        yield wording.label(release.site, "the caller may drop it after this")
+    is_reported = words.focus.position in (use.site.position, used.position)
+    if release.by_caller and use.via is Via.CALLER and use.site.position == release.site.position and not is_reported:
+        action = "uses it on its own stream, and may then drop it"
+        shown = releases.at_exit(use.site, f"the caller {action}", f"once this returns, the caller {action}")
+        yield replace(shown, role="consumer")
     else:
-        is_emptied = re.search(r"\.resize_\(|\.data\b *(=[^=]|$)", release.site.text)
-        yield wording.label(release.site, "its memory is freed here" if is_emptied else "its last reference goes here")
+        if not is_reported:
+            yield wording.label(used, words.action(use), "consumer")
+        yield releases.label(reuse)
+    yield from wording.calls_between(use.site, words.focus, words.focus) if use.stream.is_side else ()
+    yield from words.whereabouts(use.stream, reuse.owner)
 
 
 def _timeline(reuse: Reuse, words: Words, fix: Fix) -> tuple[Step, ...]:

@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from streamlint.analysis.domain.frames import Site
-from streamlint.analysis.domain.hazards import Hazard
+from streamlint.analysis.domain.hazards import Hazard, Race
 from streamlint.analysis.domain.trace import Stream, StreamBlock
 from streamlint.analysis.domain.values import Symbol
 from streamlint.rules.shared import naming, scope, syntax
 from streamlint.rules.shared.naming import Expression
 from streamlint.source import ir
+from streamlint.source.walking import last_name, walk
 
 DEFAULT_MODULE = "torch.cuda"
-CURRENT_STREAM = f"{DEFAULT_MODULE}.current_stream()"
 _BACKENDS = "cuda|[a-z]pu|mtia|mlu|musa|accelerator"
 _ANY_BACKEND = re.compile(r"get_device_module|get_accelerator|getattr\(torch,")
 _MODULE_CALL = re.compile(r"(?<![\w.)\]])([\w.]+(?:\(\))?)\.current_stream\(")
@@ -24,7 +24,9 @@ _MODULE_CALL = re.compile(r"(?<![\w.)\]])([\w.]+(?:\(\))?)\.current_stream\(")
 def stream(hazard: Hazard, site: Site, stream: Stream | None, block: StreamBlock | None = None) -> Expression | None:
     """`block` is one that entered the stream."""
     found = _stream(hazard, site, stream, block) if stream else None
-    return None if found is None or _may_be_a_context(site, found.text) else found
+    if stream is None or found is None or _may_be_a_context(site, found.text):
+        return None
+    return found._replace(has_own_device=_is_made_for_a_device(site, stream))
 
 
 def _may_be_a_context(site: Site, text: str) -> bool:
@@ -136,7 +138,12 @@ def current_stream(
     site: Site, stream: Stream | None = None, block: StreamBlock | None = None, beside: Expression | None = None
 ) -> Expression | None:
     """The stream that is current at `site`, known to be `stream`, on the device of the side stream `beside`."""
-    device = f"{beside.text}.device" if beside and _is_made_for_a_device(site, beside.text) else ""
+    device = f"{beside.text}.device" if beside and beside.has_own_device else ""
+    return current_stream_on(site, device, stream, block)
+
+
+def current_stream_on(site: Site, device: str, stream: Stream | None, block: StreamBlock | None) -> Expression | None:
+    """`device` is empty for the current one."""
     if saved := saved_stream(site, stream, names_device=bool(device)):
         return saved
     module = device_module(site, block.site if block else None)
@@ -155,11 +162,29 @@ def saved_stream(site: Site, stream: Stream | None, *, names_device: bool = Fals
     return None
 
 
-def _is_made_for_a_device(site: Site, text: str) -> bool:
-    """Such a stream need not be on the current device, where a bare `current_stream()` looks."""
-    name = re.split(r"\W+", text.partition("[")[0])[-1]
-    made = rf"\b{name}\b(?:\[.*\]|: [^=\n]+)? = .*\bStream\(\s*(?!\)|priority\b[^,\n]*\))"
-    return bool(name) and re.search(made, site.module.source.text) is not None
+def _is_made_for_a_device(site: Site, stream: Stream) -> bool:
+    """Where its making was not followed, the streams that the code around the site makes speak for it."""
+    calls = [stream.made.node] if stream.made else syntax.calls_nearby(site, "Stream(")
+    return any(
+        isinstance(call, ir.Call) and last_name(call) == "Stream" and (call.args or "device" in dict(call.keywords))
+        for call in calls
+    )
+
+
+def is_made_in(switch: Site) -> bool:
+    """Whether the switch makes its own stream, which then has no name to wait with."""
+    return any(isinstance(node, ir.Call) and last_name(node) == "Stream" for node in walk(switch.node))
+
+
+def entered_again(race: Race, site: Site) -> Expression | None:
+    """The earlier stream, as the last block before the site names it. In a loop, that holds for the site's own pass."""
+    blocks = [each for each in race.entry.trace.blocks if race.first.index < each.index < race.second.index]
+    last = blocks[-1] if blocks else None
+    argument = entered_as(last.site) if last and [each for _, each in last.streams] == [race.first.stream] else None
+    if last is None or argument is None or not syntax.always_precedes(last.site, site):
+        return None
+    is_steady = scope.means_the_same(argument, site) and not scope.may_be_none(site, argument.text)
+    return Expression(argument.text, False, _is_made_for_a_device(site, race.first.stream)) if is_steady else None
 
 
 def saving(statement: ir.Stmt) -> tuple[ir.Expr, ir.Call] | None:

@@ -54,7 +54,7 @@ def diagnostic(
         label=primary,
         related=tuple(wording.label(place, text) for place, text in related if place is not None),
         notes=(note,) if note else (),
-        fix=fix,
+        fix=fix and wording.as_shown(fix),
         evidence=Evidence(
             kind, entry.name, evidence.site(switch, name), evidence.site(site), entry.methods, entry.parameters
         ),

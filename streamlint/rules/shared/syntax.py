@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from itertools import count
 
 from streamlint.analysis.domain.frames import Site
@@ -38,6 +39,21 @@ def constructor(site: Site) -> ir.FunctionDef | None:
     owner = site.frame.function.owner if site.frame.function else None
     members = owner.node.body.definitions() if owner and owner.module is site.module else []
     return next((each for each in members if isinstance(each, ir.FunctionDef) and each.name == "__init__"), None)
+
+
+def calls_nearby(site: Site, word: str) -> Iterator[ir.Call]:
+    """The calls in code that mentions a word: in the function around the site's own, its class, or else its file."""
+    function, module = site.frame.function, site.module
+    if site.frame.enclosing is not None and site.frame.enclosing.function is not None:
+        parts: list[ir.Stmt] = list(site.frame.enclosing.function.code.body)
+    elif function is not None and function.owner is not None and function.owner.module is module:
+        parts = list(function.owner.node.body.definitions())
+    else:
+        parts = [*module.body.definitions(), *(module.body.statements() if word in module.body.loose_code() else ())]
+    for part in dict.fromkeys(parts):
+        if word in module.code(part):
+            statements = part.code().body if isinstance(part, ir.FunctionDef) else [part]
+            yield from (node for statement in statements for node in walk(statement) if isinstance(node, ir.Call))
 
 
 def leaves_block(block: list[ir.Stmt]) -> bool:
@@ -119,6 +135,14 @@ def siblings(site: Site) -> list[ir.Stmt]:
 def following(site: Site) -> list[ir.Stmt]:
     block = siblings(site)
     return block[block.index(site.statement) + 1 :] if site.statement in block else []
+
+
+def same_statements(site: Site) -> list[Site]:
+    """The site and the likes of its statement. A prefetcher hands over its last batch after the loop, as in it."""
+    text = at(site, site.statement or site.node).text
+    nodes = (node for statement in body_of(site) for node in walk(statement) if isinstance(node, ir.ExprStmt))
+    places = (at(site, node) for node in nodes if node is not site.statement)
+    return sorted([site, *(place for place in places if place.text == text)], key=lambda place: place.node.start)
 
 
 def loops_around(site: Site) -> list[ir.Stmt]:

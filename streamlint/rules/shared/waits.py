@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, Race
-from streamlint.analysis.domain.trace import HOST, WORKER, Access, Edge, Protect, StreamKind, Via
+from streamlint.analysis.domain.trace import HOST, Access, Birth, Edge, Place, Protect, StreamKind, Via
 from streamlint.analysis.domain.values import Role, Symbol
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
-from streamlint.rules.shared import availability, edits, events, naming, operands, placing, scope, spelling, syntax
+from streamlint.rules.shared import (
+    availability,
+    branches,
+    edits,
+    events,
+    naming,
+    operands,
+    placing,
+    race_advice,
+    scope,
+    spelling,
+    syntax,
+    workers,
+)
 from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.placing import Insertion
 from streamlint.rules.shared.wording import Words, quoted
@@ -23,40 +35,25 @@ def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
     first, second = race.first, race.second
     if first.stream.kind is StreamKind.COLLECTIVE:
         return _await_collective(findings, race, words)
-    waiter, awaited = words.stream(second.stream), words.stream(first.stream)
+    waiter, awaited = words.definite(second.stream), words.definite(first.stream)
     advice = f"make {waiter} wait for {awaited}"
     if race.basis is Basis.LEFT_PENDING:
-        return _left_pending(findings, race, words)
+        return Fix(race_advice.left_pending(findings, race, words))
     for recording in events.recordings(race):
         for_event = f"make {waiter} wait for the event recorded at {placing.line_of(findings, recording.site)}"
         if fix := placing.fix_for(findings, f"{for_event},", _event_waits(race, recording)):
             return fix
         if first.stream.is_side and _relaunch(race, recording.index):
             return Fix(f"{for_event}; waiting for {awaited} itself would also wait for its later work")
-    if _arrives_later(race):
-        return Fix(f"record an event where {words.tensor(second)} is written, and make {waiter} wait for it on receipt")
-    if _may_be_a_signal(race):
-        return Fix(f"{advice} right after {placing.line_of(findings, first.site)}, before any kernel that may poll it")
+    if allocation := _lone_allocation(race):
+        reason = "a later wait would also hold it back for the work in between"
+        fix = placing.fix_for(findings, advice, _forks_after(race, allocation))
+        return fix or Fix(f"{advice} right after the allocation at {placing.line_of(findings, allocation)}; {reason}")
+    if text := race_advice.in_place_of_an_edit(findings, race, words):
+        return Fix(text)
     if fix := placing.fix_for(findings, advice, chain(_forks(race), _joins(race))):
         return fix
-    if second.stream.kind is StreamKind.DEFAULT and first.stream.kind is StreamKind.ENTRY:
-        return Fix(f"record an event before handing the work over, and make {waiter} wait for it")
-    if race.forks and second.block:
-        return Fix(f"{advice} before the switch at {placing.line_of(findings, second.block.site)}")
-    if second.via is not Via.CALLER and _relaunch(race, first.index) is None:
-        return Fix(f"{advice} before {placing.line_of(findings, second.site)}")
-    launch = placing.line_of(findings, first.site)
-    return Fix(f"record an event on {awaited} after {launch}, and make {waiter} wait for it")
-
-
-def _left_pending(findings: Findings, race: Race, words: Words) -> Fix:
-    """The work may be meant to run on after the call, and only the author knows who uses it next."""
-    name, stream = words.tensor(race.first), words.stream(race.first.stream)
-    advice = f"wait for {stream} wherever {name} is used next; if nothing is meant to overlap, wait"
-    fix = placing.fix_for(findings, advice, _joins_after_block(race))
-    return (
-        replace(fix, edits=()) if fix else Fix(f"wait for {stream}, or for an event on it, before {name} is used next")
-    )
+    return Fix(race_advice.plain_wait(findings, race, words, is_relaunched=_relaunch(race, first.index) is not None))
 
 
 def _await_collective(findings: Findings, race: Race, words: Words) -> Fix:
@@ -151,32 +148,34 @@ def _relaunch(race: Race, after: int) -> Access | None:
     return next((each for each in later if each.stream is first.stream and each.block is not first.block), None)
 
 
-def _arrives_later(race: Race) -> bool:
-    """A worker that enters its stream once and then serves a queue needs a wait for each item."""
-    second, block = race.second, race.second.block
-    inside = second.site.seen_from(block.site) if block else None
-    if inside is None or block is None:
-        return False
-    opener = block.site.seen_from(inside) or block.site
-    is_fetched = race.basis in (Basis.LASTING, Basis.LOOKUP) or second.entry_call.name == WORKER
-    return any(
-        isinstance(loop, ir.While)
-        and not syntax.contains(loop, opener.node)
-        and (is_fetched or (race.basis is Basis.ARGUMENT and placing.happens_in(race.first, inside, loop)))
-        for loop in syntax.loops_around(inside)
-    )
+def _lone_allocation(race: Race) -> Site | None:
+    """The `empty()` that a block fills, if it needs none of the work that is launched between the two."""
+    first, second, block = race.first, race.second, race.second.block
+    if first.via is not Via.BIRTH or first.storage.origin.birth is not Birth.EMPTY or block is None or not race.forks:
+        return None
+    accesses = [event for event in race.entry.trace.events if isinstance(event, Access)]
+    inside = [each for each in accesses if each.block is block and each.stream is second.stream]
+    if first.index > block.index or any(each.via not in (Via.OPERATION, Via.TRANSFER, Via.BIRTH) for each in inside):
+        return None
+
+    def is_since(site: Site | None, index: int) -> bool:
+        return first.index < index < block.index and site is not None and site.statement is not first.site.statement
+
+    needed = {each.storage for each in inside if each.storage.place is not Place.HOST}
+    work = [each for each in accesses if each.stream is first.stream and is_since(each.site, each.index)]
+    if any(each.storage in needed for each in work) or any(is_since(e.origin.site, e.origin.index) for e in needed):
+        return None
+    is_at_home = syntax.in_frame(block.site, first.site) is not None or block.site.frame.enclosing is first.site.frame
+    return first.site if is_at_home and any(each.via is not Via.BIRTH for each in work) else None
 
 
-def _may_be_a_signal(race: Race) -> bool:
-    """A kernel out of view was given the memory in between. If it waits for the later access, a wait for it hangs."""
-    first, second = race.first, race.second
-    is_fork = first.via is Via.BIRTH and second.via is Via.OPAQUE_CALL and second.stream.is_side
-    return is_fork and any(
-        isinstance(event, Access)
-        and (event.storage, event.stream, event.via) == (first.storage, first.stream, Via.OPAQUE_CALL)
-        and first.index < event.index < second.index
-        for event in race.entry.trace.events
-    )
+def _forks_after(race: Race, site: Site) -> Iterator[Insertion]:
+    waiter = spelling.stream(race, site, race.second.stream)
+    awaited = spelling.current_stream(site, race.first.stream, race.second.block, waiter)
+    if not (waiter and awaited and syntax.is_simple(site.statement)):
+        return
+    if lines := _guarded(race, site, f"{waiter.text}.wait_stream({awaited.text})", waiter):
+        yield Insertion(site, lines, after=True)
 
 
 def _forks(race: Race) -> Iterator[Insertion]:
@@ -184,7 +183,7 @@ def _forks(race: Race) -> Iterator[Insertion]:
     first, second, block = race.first, race.second, race.second.block
     if block is None or not second.stream.is_side or first.index > block.index or not placing.runs_on_current(second):
         return
-    if placing.worker_of(first.site) is not placing.worker_of(second.site) and not first.stream.is_side:
+    if workers.are_apart(first.site, second.site) and not first.stream.is_side:
         # The other thread has a current stream of its own.
         return
     is_outer = any(stream is first.stream for _, stream in block.outer)
@@ -242,15 +241,21 @@ def _early_fork(race: Race, site: Site, waiter: Expression) -> Site | None:
 
 
 def _above_loops(race: Race, site: Site, *, is_fork: bool) -> list[Site]:
-    if placing.worker_of(race.first.site) is not placing.worker_of(race.second.site):
+    if workers.are_apart(race.first.site, race.second.site):
         return [site]
     renewals = _renewing_forks(race, site) if is_fork else _launches(race)
     places = placing.above_loops(site, renewals, may_suspend=is_fork)
-    if not is_fork or race.basis is Basis.IN_VIEW:
+    if not is_fork or race.basis is Basis.IN_VIEW or _is_passed_whole(race):
         return places
     # What a loop fetches may be computed as it goes.
     tensor = operands.operand(race.second, site)
     return [place for place in places if place is site or (tensor and placing.is_steady(place, site, tensor.text))]
+
+
+def _is_passed_whole(race: Race) -> bool:
+    """An argument is ready before any loop, under whatever name or view the loop reaches it."""
+    storage = race.first.storage
+    return storage.origin.birth is Birth.GIVEN and storage.container is None and race.first.site.statement is None
 
 
 def _launches(race: Race) -> list[Site]:
@@ -283,7 +288,9 @@ def _joins(race: Race) -> Iterator[Insertion]:
     first = race.first
     relaunch = _relaunch(race, first.index) if first.stream.is_side else None
     is_pipeline = relaunch is not None and relaunch.site.position == first.site.position
-    if relaunch is not None and (site := _before_relaunch(race, relaunch)):
+    site = _before_relaunch(race, relaunch) if relaunch else None
+    # Outside the tests that the use is under, the wait would also hold up the paths that need none.
+    if site is not None and (is_pipeline or not branches.only_at(race.second.site, site)):
         yield from _joins_before(race, site)
         if is_pipeline:
             return
@@ -314,7 +321,7 @@ def _joins_before(race: Race, use: Site) -> Iterator[Insertion]:
     if placing.comes_too_early(race, use) and not syntax.loops_around(use):
         return
     for site in _above_loops(race, use, is_fork=False):
-        awaited = spelling.stream(race, site, first.stream, first.block)
+        awaited = spelling.entered_again(race, site) or spelling.stream(race, site, first.stream, first.block)
         waiter = spelling.current_stream(site, second.stream, first.block, None if second.stream.is_side else awaited)
         if not placing.runs_on_current(second):
             waiter = spelling.stream(race, site, second.stream)

@@ -10,7 +10,7 @@ from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Hazard, Race, Reuse
 from streamlint.analysis.domain.trace import HOST, Access, Birth, Stream, StreamBlock, StreamKind, Via
 from streamlint.analysis.driver import Findings
-from streamlint.diagnostics import HandOffRecord, Label, Role, Span
+from streamlint.diagnostics import Fix, HandOffRecord, Label, Role, Span
 from streamlint.rules.shared import operands, spelling, syntax
 from streamlint.source import ir
 from streamlint.source.walking import walk
@@ -34,6 +34,15 @@ def quoted(text: str) -> str:
     """A name that is cut short would lose its last part, which says the most."""
     is_name = text.replace(".", "_").isidentifier()
     return f"`{text if is_name else shorten(text)}`"
+
+
+def listed(items: list[str]) -> str:
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def as_shown(fix: Fix) -> Fix:
+    """Code that has no place in the file would be pasted in the wrong one, so advice is given in words alone."""
+    return fix if fix.edits else Fix(fix.message)
 
 
 def in_file(findings: Findings, site: Site) -> Site:
@@ -100,12 +109,19 @@ class Words:
             self._streams[stream] = next(free, "a second side stream")
         return self._streams[stream]
 
+    def definite(self, stream: Stream | None) -> str:
+        """For a sentence about a stream that has been mentioned."""
+        name = self.stream(stream)
+        return f"the {name.removeprefix('a ')}" if name.startswith("a ") else name
+
     def _names(self, stream: Stream) -> Iterator[str]:
         """Only what the reported file itself writes, best first."""
         module, blocks = self.focus.module, self._blocks(stream)
         switches = [site for block in blocks for site in block.site.outward() if site.module is module]
         arguments = [argument for site in switches if (argument := spelling.entered_as(site))]
         texts = [argument.text for argument in arguments if argument.frame is self.focus.frame]
+        if isinstance(race := self._hazard, Race) and stream is race.first.stream:
+            texts[:0] = [again.text] if (again := spelling.entered_again(race, self.focus)) else []
         found = spelling.stream(self._hazard, self.focus, stream)
         texts += [found.text] if found and found.text in module.source.text else []
         is_at_home = stream.home is not None and stream.home.module is module
@@ -136,7 +152,7 @@ class Words:
         """Where each side stream is entered, and where it is made if the file has no name for it."""
         for stream in (stream for stream in streams if stream.is_side):
             name, blocks = self.stream(stream), self._blocks(stream)
-            subject = name if name.startswith("`") else f"the {name.removeprefix('a ')}"
+            subject = self.definite(stream)
             if stream.made is not None and stream.made.node.end and not (blocks and name.startswith("`")):
                 yield label(stream.made, f"{subject} is made here")
             for block in blocks:
@@ -144,7 +160,13 @@ class Words:
                 is_call = entered.position == self.focus.position or not isinstance(entered.statement, ir.With)
                 site = block.site if is_call else entered
                 if site.node.end and site.position != self.focus.position:
-                    yield label(site, f"{subject} is entered here")
+                    yield label(site, f"{subject} is entered here{self._alias(site, name)}")
+
+    def _alias(self, switch: Site, name: str) -> str:
+        """A loop may reach one stream as `streams[i]`, and a pass later as `streams[i - 1]`."""
+        argument = spelling.entered_as(switch)
+        is_other = argument is not None and isinstance(argument.node, ir.Index) and quoted(argument.text) != name
+        return f", as {quoted(argument.text)}" if argument and is_other and name.startswith("`") else ""
 
     def stream_of(self, access: Access) -> str:
         is_foreign_default = bool(access.library) and access.stream.kind is StreamKind.ENTRY
@@ -166,7 +188,9 @@ class Words:
             if text.startswith("self.") and function and function.owner and function.module is not self.focus.module:
                 return function.owner.node.name + text.removeprefix("self")
         texts = (*(access.spelling.text for access in accesses if access.spelling), accesses[0].storage.name)
-        return next((text for text in texts if text and text in self.focus.module.source.text), "")
+        function = self.focus.frame.function
+        code = self.focus.module.code(function.node) if function else self.focus.module.mask
+        return next((text for text in texts if text and re.search(rf"\b{re.escape(text)}(?!\w)", code)), "")
 
     def tensor(self, *accesses: Access) -> str:
         if text := self.tensor_text(*accesses):
@@ -175,7 +199,12 @@ class Words:
         made = storage.origin.site
         if made and made.module is self.focus.module and isinstance(made.node, ir.Call) and not storage.is_gradient:
             return f"the result of {quoted(syntax.at(made, made.node.func).text)}"
-        return "a gradient" if storage.is_gradient else "a tensor"
+        if storage.is_gradient:
+            return "a gradient"
+        inner = next((found for access in accesses if (found := operands.operand(access))), None)
+        if inner is not None and inner.frame.function is not None:
+            return f"{quoted(_core(inner).text)} in {quoted(inner.frame.name)}"
+        return "a tensor"
 
     def action(self, access: Access, verb: str = "") -> str:
         """What an access does, and where: "read on `side`"."""
