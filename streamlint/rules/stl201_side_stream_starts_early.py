@@ -24,20 +24,21 @@ from collections.abc import Iterator
 from streamlint.analysis.domain.hazards import Fault, StateHazard
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, placing, races, spelling, state
+from streamlint.rules.shared import copies, edits, placing, races, spelling, state
 from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.wording import use_of
 
 
 def check(findings: Findings) -> Iterator[Diagnostic]:
     for race, words in races.of_kind(findings, races.Kind.MISSING_FORK):
-        verb = use_of(race.second)
-        message = (
-            f"{races.name_of(race, words)} may be {verb} on {words.stream(race.second.stream)} "
-            f"before {words.stream(race.first.stream)} has finished with it"
-        )
+        name, source = races.name_of(race, words), copies.unordered_source(race)
+        when = f"on {words.stream(race.second.stream)} before {words.stream(race.first.stream)} has finished with"
+        if source is None:
+            message = f"{name} may be {use_of(race.second)} {when} it"
+        else:
+            message = f"{words.tensor(source)} may be copied into {name} {when} them"
         note = "switching to a stream does not make it wait"
-        yield races.diagnostic(findings, race, words, "STL201", message, note=note)
+        yield races.diagnostic(findings, race, words, "STL201", message, note=note, source=source)
     for hazard in state.with_faults(findings, Fault.SWITCHED_WITHOUT_WAIT):
         yield state.diagnostic(
             findings,

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from rule_cases import lint
+from rule_cases import lint, lint_project
 
 
 def findings_of(body, folder, code):
@@ -210,3 +210,174 @@ def test_a_rebinding_is_shown_as_the_release(tmp_path):
         "STL301",
     )
     assert labels_of(finding)["its last reference goes here"] == 7
+
+
+def test_a_yield_is_to_leave_its_block_with_a_wait_on_both_sides(tmp_path):
+    finding = advice_on(
+        """
+        def frames(camera):
+            side, frame = torch.cuda.Stream(), torch.zeros(8, device="cuda")
+            with torch.cuda.stream(side):
+                while camera.is_on:
+                    yield frame.add_(1)
+        """,
+        tmp_path,
+        "STL106",
+    )
+    assert "before it, make the consumer's stream wait for `side`" in finding.fix.message
+    assert "on entering again, make `side` wait for the consumer's stream" in finding.fix.message
+
+
+def test_an_awaited_method_is_to_stay_on_the_stream(tmp_path):
+    finding = advice_on(
+        """
+        class Server:
+            async def serve(self, requests, side: torch.cuda.Stream):
+                with torch.cuda.stream(side):
+                    request = await requests.get()
+                    await self.answer(request)
+        """,
+        tmp_path,
+        "STL106",
+    )
+    assert "inside `self.answer` (line 6), whose launches rely on this block" in finding.fix.message
+
+
+def test_a_read_whose_result_is_thrown_away_gets_no_wait_alone(tmp_path):
+    finding = advice_on(
+        """
+        def agree(flag: torch.Tensor):
+            on_device = flag.cuda()
+            work = torch.distributed.all_reduce(on_device, async_op=True)
+            on_device.cpu()
+            work.wait()
+        """,
+        tmp_path,
+        "STL207",
+    )
+    assert finding.fix.message.startswith("wait for the collective before line 5, and copy the result back into `flag`")
+
+
+def test_a_read_that_is_repeated_after_the_wait_may_be_early_on_purpose(tmp_path):
+    finding = advice_on(
+        """
+        def checksum(x):
+            return x.sum()
+        def probe(values: torch.Tensor):
+            work = torch.distributed.all_reduce(values, async_op=True)
+            before = checksum(values)
+            work.wait()
+            return before, checksum(values)
+        """,
+        tmp_path,
+        "STL207",
+    )
+    assert "The same read follows the wait at line 7" in finding.fix.message
+
+
+def test_a_block_that_is_joined_at_once_gets_no_wait_that_would_end_its_overlap(tmp_path):
+    finding = advice_on(
+        """
+        def step(batch, side: torch.cuda.Stream):
+            with torch.cuda.stream(side):
+                batch.lengths.add_(1)
+            torch.cuda.current_stream().wait_stream(side)
+        """,
+        tmp_path,
+        "STL201",
+    )
+    assert finding.fix.message.startswith("record an event on the caller's stream where `batch.lengths`")
+    assert finding.fix.message.endswith("with the join at line 5 nothing would overlap")
+
+
+def test_the_other_writers_of_a_pinned_buffer_are_named(tmp_path):
+    finding = advice_on(
+        """
+        class Tables:
+            def __init__(self, pinned, device):
+                self.host = torch.zeros(8, pin_memory=pinned)
+                self.device = torch.zeros(8, device=device)
+                self.lengths, self.offsets = self.host[:4], self.host[4:]
+            def set_offsets(self):
+                self.offsets.fill_(2)
+            def upload(self):
+                self.lengths.fill_(1)
+                self.device.copy_(self.host, non_blocking=True)
+            def step(self):
+                self.set_offsets()
+                self.upload()
+        """,
+        tmp_path,
+        "STL205",
+    )
+    assert "any part of `self.host` again. Parts of it are also written in `upload` (line 10)" in finding.fix.message
+
+
+def test_a_copy_that_may_be_a_download_names_its_source(tmp_path):
+    (finding,) = findings_of(
+        """
+        def offload(target: torch.Tensor, source: torch.Tensor, side: torch.cuda.Stream):
+            target.zero_()
+            with torch.cuda.stream(side):
+                halved = source.half()
+                target.copy_(halved, non_blocking=True)
+            side.synchronize()
+        """,
+        tmp_path,
+        "STL201",
+    )
+    assert finding.message.startswith("`source` may be copied into `target` on `side`")
+    assert labels_of(finding)["read on `side`, with no wait"] == 5
+
+
+def test_a_line_goes_after_the_last_line_of_a_wrapped_statement(tmp_path):
+    (finding,) = findings_of(
+        """
+        def upload(host, work: torch.Tensor):
+            side = torch.cuda.Stream()
+            buffer = torch.empty(
+                8, device="cuda"
+            )
+            work.mul_(2)
+            with torch.cuda.stream(side):
+                buffer.fill_(1)
+            side.synchronize()
+        """,
+        tmp_path,
+        "STL201",
+    )
+    assert finding.fix.message.endswith("after line 6") and finding.fix.edits[0].span.line == 7
+
+
+def test_a_fork_stays_below_a_write_in_its_branch_though_a_later_block_lacks_one_too(tmp_path):
+    first, *_ = findings_of(
+        """
+        def move(near: torch.Tensor, far: torch.Tensor, has_near):
+            side = torch.cuda.Stream()
+            if has_near:
+                near.mul_(2)
+                with torch.cuda.stream(side):
+                    near.add_(1)
+            with torch.cuda.stream(side):
+                far.add_(1)
+            side.synchronize()
+        """,
+        tmp_path,
+        "STL201",
+    )
+    assert [edit.span.line for edit in first.fix.edits] == [6]
+
+
+def test_a_caller_in_another_file_that_only_passes_its_argument_on_is_not_shown(tmp_path):
+    (tmp_path / "__init__.py").write_text("")
+    (tmp_path / "api.py").write_text(
+        "import torch\nfrom .kernels import scale\ndef run(values: torch.Tensor):\n    scale(values)\n"
+    )
+    (tmp_path / "kernels.py").write_text(
+        "import torch\ndef scale(x):\n    side = torch.cuda.Stream()\n"
+        "    with torch.cuda.stream(side):\n        x.mul_(2)\n    side.synchronize()\n"
+    )
+    (finding,) = lint_project(tmp_path)
+    assert [(label.path, label.span.line) for label in finding.related if label.role != "context"] == [
+        (finding.path, 2)
+    ]

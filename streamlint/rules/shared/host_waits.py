@@ -239,7 +239,7 @@ def _lasting_event(race: Race, event: str, made: Site, copy: Site, host: Site) -
 def _event_fix(copy: Site, record: str, host: Site, event: str) -> Fix:
     wait = f"{event}.synchronize()"
     return Fix(
-        f"record an event after line {syntax.first_line(copy)}, and wait for it before line {syntax.first_line(host)}",
+        f"record an event after line {syntax.last_line(copy)}, and wait for it before line {syntax.first_line(host)}",
         f"{record}\n{wait}",
         edits.together(edits.insert_after(copy, record), edits.insert_before(host, wait)),
     )

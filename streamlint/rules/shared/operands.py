@@ -116,6 +116,18 @@ def _holder(site: Site, storage: Storage) -> Site | None:
     return next((syntax.at(site, node) for node in nodes), None)
 
 
+def parameter_with(site: Site, storage: Storage) -> Site | None:
+    """The parameter of the site's function that is the tensor, or the object that it was taken out of."""
+    function = site.frame.function
+    names = [parameter.name for parameter in function.code.parameters] if function else []
+    part: Storage | None = storage
+    while part is not None:
+        if name := next((name for name in names if holds(site.frame.variables.get(name), part)), None):
+            return syntax.parameter(site, name)
+        part = part.container
+    return None
+
+
 def value_of(frame: Frame, node: ir.Node) -> Value | None:
     if isinstance(node, ir.Name):
         return frame.variables.get(node.id)

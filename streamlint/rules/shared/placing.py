@@ -14,7 +14,7 @@ from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Fix
 from streamlint.rules.shared import edits, scope, syntax
 from streamlint.source import ir
-from streamlint.source.walking import walk
+from streamlint.source.walking import blocks, walk
 
 
 class Insertion(NamedTuple):
@@ -41,15 +41,22 @@ def fix_for(findings: Findings, advice: str, candidates: Iterable[Insertion]) ->
 
 
 def where(findings: Findings, insertion: Insertion) -> str:
-    line = line_of(findings, insertion.site)
-    if not insertion.after:
-        return f"before {line}"
-    return f"after {line}" if syntax.is_simple(insertion.site.statement) else f"after the block at {line}"
+    return after(findings, insertion.site) if insertion.after else f"before {line_of(findings, insertion.site)}"
+
+
+def after(findings: Findings, site: Site) -> str:
+    """Names the last line of a wrapped statement, since nothing can go between its lines."""
+    if site.statement is not None and blocks(site.statement):
+        return f"after the block at {line_of(findings, site)}"
+    return f"after {_line(findings, site, syntax.last_line(site))}"
 
 
 def line_of(findings: Findings, site: Site) -> str:
-    line = f"line {syntax.first_line(site)}"
-    return line if site.module is findings.module else f"{line} of {site.module.source.path}"
+    return _line(findings, site, syntax.first_line(site))
+
+
+def _line(findings: Findings, site: Site, number: int) -> str:
+    return f"line {number}" if site.module is findings.module else f"line {number} of {site.module.source.path}"
 
 
 def before_access(access: Access, other: Site) -> list[Site]:

@@ -4,18 +4,78 @@ from __future__ import annotations
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, Race
-from streamlint.analysis.domain.trace import WORKER, Access, Birth, Via
+from streamlint.analysis.domain.trace import WORKER, Access, Birth, Edge, Via
 from streamlint.analysis.domain.values import Symbol
 from streamlint.analysis.driver import Findings
-from streamlint.rules.shared import naming, placing, spelling, syntax, workers
+from streamlint.rules.shared import naming, operands, placing, spelling, syntax, workers
 from streamlint.rules.shared.wording import Words, listed, quoted
 from streamlint.source import ir
 
 
 def in_place_of_an_edit(findings: Findings, race: Race, words: Words) -> str | None:
     """For the races that a wait beside the later access would not mend, or would mend at too high a price."""
-    builders = (_chosen_in_helper, _served_from_queue, _handed_to_thread, _polled_by_kernel, _written_out_of_view)
+    builders = (
+        _chosen_in_helper,
+        _served_from_queue,
+        _handed_to_thread,
+        _polled_by_kernel,
+        _written_out_of_view,
+        _overlaps_only_earlier_work,
+    )
     return next(filter(None, (build(findings, race, words) for build in builders)), None)
+
+
+def on_early_read(findings: Findings, race: Race, words: Words) -> str | None:
+    """For the reads of a collective's output that a wait would not mend, or that may be meant to come early."""
+    second = race.second
+    read = second.site.seen_from(race.first.site)
+    if read is None or second.writes or not race.first.writes:
+        return None
+    name, line = words.tensor(second), placing.line_of(findings, read)
+    if _is_discarded(second):
+        original = _copied_from(second)
+        target = f"copy the result back into {quoted(original.text)}" if original else "keep the result"
+        return f"wait for the collective before {line}, and {target}: that line throws its copy of {name} away"
+    if wait := _wait_before_same_read(race, read):
+        return (
+            f"if {line} needs the collective's result, `wait()` before it. The same read follows the wait at "
+            f"{placing.line_of(findings, wait)}, so this one may be early on purpose; then suppress the finding"
+        )
+    return None
+
+
+def _is_discarded(read: Access) -> bool:
+    """`x.cpu()` as a statement of its own."""
+    found, tensor = syntax.method_call(read.site.statement), operands.spelled(read)
+    if found is None or tensor is None or not read.is_copy or found[0] is not read.site.node:
+        return False
+    return found[1].value is tensor.node and not found[1].name.endswith("_")
+
+
+def _copied_from(read: Access) -> Site | None:
+    """The `x` of `y = x.cuda()`, which a collective on `y` leaves as it was."""
+    made = read.storage.origin.site
+    found = syntax.method_call(made.node) if made and made.frame is read.site.frame else None
+    if made and found and found[1].name in ("cuda", "to") and syntax.is_reference(found[1].value):
+        return syntax.at(made, found[1].value)
+    return None
+
+
+def _wait_before_same_read(race: Race, read: Site) -> Site | None:
+    """The author's wait for the collective, if another statement then repeats the read through the same helper."""
+    second, marks, wait = race.second, {race.first.stream}, None
+    for event in race.entry.trace.events:
+        if event.index < race.first.index or event.entry_call is not second.entry_call:
+            continue
+        if isinstance(event, Edge) and event.source is race.first.stream and event.site is race.first.site:
+            marks.add(event.target)
+        elif isinstance(event, Edge) and event.source in marks and event.target is second.stream and event.is_written:
+            wait = event.site
+        elif wait and isinstance(event, Access) and event.storage is second.storage:
+            again = syntax.in_frame(event.site, read)
+            is_twin = event.site.position == second.site.position and again is not None and again.text == read.text
+            return wait if is_twin and again and again.statement is not read.statement else None
+    return None
 
 
 def left_pending(findings: Findings, race: Race, words: Words) -> str:
@@ -37,8 +97,7 @@ def plain_wait(findings: Findings, race: Race, words: Words, *, is_relaunched: b
         return f"{start} wait for {awaited} before the switch at {placing.line_of(findings, switch)}"
     if second.via is not Via.CALLER and not is_relaunched:
         return f"make {waiter} wait for {awaited} before {placing.line_of(findings, _with_stream(second))}"
-    launch = placing.line_of(findings, _with_stream(first))
-    return f"record an event on {awaited} after {launch}, and make {waiter} wait for it"
+    return f"record an event on {awaited} {placing.after(findings, _with_stream(first))}, and make {waiter} wait for it"
 
 
 def _with_stream(access: Access) -> Site:
@@ -83,7 +142,7 @@ def _served_from_queue(findings: Findings, race: Race, words: Words) -> str | No
     sent = [placing.line_of(findings, each) for each in workers.senders(queue)]
     return (
         f"where an item is put on {quoted(queue.text)}{f' ({listed(sent)})' * bool(sent)}, record an event and send it "
-        f"along; make {waiter} wait for that event after {placing.line_of(findings, race.first.site)}; {reason}"
+        f"along; make {waiter} wait for that event {placing.after(findings, race.first.site)}; {reason}"
     )
 
 
@@ -130,8 +189,8 @@ def _polled_by_kernel(findings: Findings, race: Race, words: Words) -> str | Non
     if not kernels:
         return None
     return (
-        f"make {words.definite(second.stream)} wait for {words.definite(first.stream)} right after "
-        f"{placing.line_of(findings, first.site)}; any later, it could hang, as the kernel at "
+        f"make {words.definite(second.stream)} wait for {words.definite(first.stream)} right "
+        f"{placing.after(findings, first.site)}; any later, it could hang, as the kernel at "
         f"{placing.line_of(findings, kernels[-1].site)} may poll {words.tensor(second)}"
     )
 
@@ -142,3 +201,35 @@ def _written_out_of_view(findings: Findings, race: Race, words: Words) -> str | 
         return None
     wait = plain_wait(findings, race, words, is_relaunched=False)
     return f"{wait}, in the calls that can follow its work on {words.tensor(race.second, race.first)}"
+
+
+def _overlaps_only_earlier_work(findings: Findings, race: Race, words: Words) -> str | None:
+    """A block that is joined at once can overlap only what was queued before it, which `wait_stream` would wait for.
+
+    A tensor that is passed has just been written, but a field of an argument may be much older.
+    """
+    first, second = race.first, race.second
+    if race.basis is not Basis.ARGUMENT or race.futility or not (race.forks and first.storage.is_attribute):
+        return None
+    if second.block is None or (join := _immediate_join(race)) is None:
+        return None
+    waiter, awaited = words.definite(second.stream), words.definite(first.stream)
+    return (
+        f"record an event on {awaited} where {words.tensor(second, first)} and the block's other inputs are last "
+        f"written, pass it in, and make {waiter} wait for it before {placing.line_of(findings, race.place)}. "
+        f"`wait_stream` there is correct too, but with the join at {placing.line_of(findings, join)} "
+        "nothing would overlap"
+    )
+
+
+def _immediate_join(race: Race) -> Site | None:
+    """The wait of the first stream for the second, if the first has launched nothing since the switch."""
+    first, second = race.first, race.second
+    for event in race.entry.trace.events:
+        if event.index < second.index or event.entry_call is not second.entry_call:
+            continue
+        if isinstance(event, Edge) and (event.source, event.target) == (second.stream, first.stream):
+            return event.site if event.is_written else None
+        if isinstance(event, Access) and event.stream is first.stream:
+            break
+    return None

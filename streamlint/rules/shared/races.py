@@ -5,11 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum, auto
 
+from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, Race
-from streamlint.analysis.domain.trace import HOST, Birth, EmptyWait, StreamKind, Via
+from streamlint.analysis.domain.trace import HOST, Access, Birth, EmptyWait, StreamKind, Via
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Evidence, Fix, Label, Step
-from streamlint.rules.shared import evidence, host_waits, near_misses, syntax, timeline, waits, wording, workers
+from streamlint.rules.shared import (
+    evidence,
+    host_waits,
+    near_misses,
+    operands,
+    syntax,
+    timeline,
+    waits,
+    wording,
+    workers,
+)
 from streamlint.rules.shared.wording import Words
 
 
@@ -65,12 +76,13 @@ def diagnostic(
     note: str = "",
     fix: Fix | None = None,
     primary: str = "",
+    source: Access | None = None,
 ) -> Diagnostic:
-    """`primary` is the label of a reported place that is neither end of the race."""
+    """`primary` is the label of a reported place that is neither end. `source` is what a racing copy reads."""
     first, second, entry, focus = race.first, race.second, race.entry, words.focus
     fix = wording.as_shown(fix or missing_wait(findings, race, words))
     notes = [note] if note else []
-    notes += _presumptions(race, words)
+    notes += _presumptions(race, words) if source is None else [_on_source(race, words, source)]
     if race.basis is Basis.LEFT_PENDING and kind_of(race) in (Kind.MISSING_JOIN, Kind.OVERWRITE):
         verb, function = "writing" if first.writes else "reading", wording.quoted(second.site.frame.name)
         message = f"{words.stream(first.stream)} may still be {verb} {name_of(race, words)} when {function} returns"
@@ -89,7 +101,7 @@ def diagnostic(
         findings.module.source.path,
         wording.reported_span(focus, focus if primary else wording.narrowed(focus, inside)),
         label=label,
-        related=tuple(dict.fromkeys(_related(race, words))),
+        related=tuple(dict.fromkeys(_related(race, words, source))),
         notes=tuple(notes),
         fix=fix,
         timeline=_timeline(race, words, fix),
@@ -113,6 +125,13 @@ def _presumptions(race: Race, words: Words) -> Iterator[str]:
         yield f"{name} comes through {wording.quoted(queue.text)}, and its sender's stream may still be writing it"
     elif _is_callers_write(race):
         yield f"{name} comes from the caller, whose stream may still be writing it"
+
+
+def _on_source(race: Race, words: Words, source: Access) -> str:
+    return (
+        f"{words.definite(race.first.stream)} may still be writing {words.tensor(source)}, "
+        "so the copy races even if its destination is on the host"
+    )
 
 
 def _has_unseen_writer(race: Race) -> bool:
@@ -152,22 +171,34 @@ def _when(race: Race) -> str:
     return " in an earlier iteration" if is_further_down and syntax.loops_around(first) else ""
 
 
-def _related(race: Race, words: Words) -> Iterator[Label]:
+def _related(race: Race, words: Words, source: Access | None) -> Iterator[Label]:
     first, second, focus = race.first, race.second, words.focus
+    start = focus if _has_unseen_writer(race) else _parameter_in_file(race, focus) or first.site
     if not _has_unseen_writer(race):
-        if focus.position != first.site.position or focus.position == second.site.position:
-            yield wording.label(wording.narrowed(first.site, first), _first_label(race, words), "producer")
-        yield from wording.calls_between(first.site, second.site, focus)
+        if focus.position != start.position or focus.position == second.site.position:
+            text = _first_label(race, words) + (", if it is on the device" if source else "")
+            yield wording.label(wording.narrowed(start, first), text, "producer")
+        yield from wording.calls_between(start, second.site, focus)
     if focus.position != second.site.position:
         yield wording.label(wording.narrowed(second.site, second), _second_label(race, words), "consumer")
-    yield from wording.calls_between(second.site, focus if _has_unseen_writer(race) else first.site, focus)
+    yield from wording.calls_between(second.site, start, focus)
+    if source is not None:
+        yield wording.label(wording.narrowed(source.site, source), f"{words.action(source)}, with no wait")
     if isinstance(race.futile_wait, EmptyWait):
         yield from (wording.label(mark.site, "recorded only here") for mark in race.futile_wait.marks[:1])
     elif race.futile_wait is None and (miss := near_misses.nearest(race, words)):
         yield wording.label(miss.site, f"does not help: {miss.flaw}")
-    if start := workers.hand_over(race):
-        yield wording.label(start, "runs it in another thread, which starts on the default stream")
+    if starter := workers.hand_over(race):
+        yield wording.label(starter, "runs it in another thread, which starts on the default stream")
     yield from words.whereabouts(second.stream, first.stream)
+
+
+def _parameter_in_file(race: Race, focus: Site) -> Site | None:
+    """A caller in another file that only passes its own argument on adds nothing to the reported function's."""
+    first = race.first
+    if not _is_callers_write(race) or first.site.statement is not None or first.site.module is focus.module:
+        return None
+    return operands.parameter_with(focus, first.storage)
 
 
 def _timeline(race: Race, words: Words, fix: Fix) -> tuple[Step, ...]:

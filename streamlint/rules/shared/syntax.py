@@ -34,6 +34,15 @@ def body_of(site: Site) -> list[ir.Stmt]:
     return site.frame.function.code.body if site.frame.function else site.module.body.statements()
 
 
+def parameter(site: Site, name: str) -> Site | None:
+    """Where the signature of the site's function names a parameter."""
+    node = site.frame.function.node if site.frame.function else None
+    if not isinstance(node, ir.FunctionDef):
+        return None
+    found = re.compile(rf"[(,*\s]({re.escape(name)})\s*[:=,)]").search(site.module.mask, node.name_start, node.end)
+    return Site(site.frame, ir.Node(*found.span(1)), None) if found else None
+
+
 def constructor(site: Site) -> ir.FunctionDef | None:
     """The `__init__` that the class of the site's method defines itself."""
     owner = site.frame.function.owner if site.frame.function else None
@@ -68,6 +77,10 @@ def can_be_repeated(site: Site) -> bool:
 
 def first_line(site: Site) -> int:
     return at(site, site.statement or site.node).span.line
+
+
+def last_line(site: Site) -> int:
+    return at(site, site.statement or site.node).span.end_line
 
 
 def is_simple(statement: ir.Stmt | None) -> bool:

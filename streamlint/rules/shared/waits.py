@@ -57,6 +57,8 @@ def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
 
 
 def _await_collective(findings: Findings, race: Race, words: Words) -> Fix:
+    if text := race_advice.on_early_read(findings, race, words):
+        return Fix(text)
     if fix := placing.fix_for(findings, "wait for the collective", _collective_waits(race)):
         return fix
     handle = operands.result(race.first.site)
@@ -188,7 +190,8 @@ def _forks(race: Race) -> Iterator[Insertion]:
         return
     is_outer = any(stream is first.stream for _, stream in block.outer)
     for switch in _switches(race):
-        for site in _above_loops(race, switch, is_fork=True):
+        places = _above_loops(race, switch, is_fork=True)
+        for site in [*_above_branches(race, places[0]), *places]:
             waiter = spelling.stream(race, site, second.stream, block)
             if is_outer:
                 awaited = spelling.current_stream(site, first.stream, block, waiter)
@@ -250,6 +253,35 @@ def _above_loops(race: Race, site: Site, *, is_fork: bool) -> list[Site]:
     # What a loop fetches may be computed as it goes.
     tensor = operands.operand(race.second, site)
     return [place for place in places if place is site or (tensor and placing.is_steady(place, site, tensor.text))]
+
+
+def _above_branches(race: Race, site: Site) -> Iterator[Site]:
+    """The `if` around a fork, where a later block on the same stream lacks one too and runs without that branch."""
+    for _, node in syntax.nesting(site)[:-1]:
+        branch = syntax.at(site, node)
+        if not isinstance(node, ir.If) or syntax.loops_around(branch) != syntax.loops_around(site):
+            continue
+        is_renewed = placing.happens_in(race.first, site, node) or any(
+            (inside := syntax.in_frame(each, site)) and syntax.contains(node, inside.node)
+            for each in _renewing_forks(race, site)
+        )
+        if not is_renewed and _is_followed_by_unforked_block(race, branch):
+            yield branch
+
+
+def _is_followed_by_unforked_block(race: Race, branch: Site) -> bool:
+    side = race.second.stream
+    for event in race.entry.trace.events:
+        if event.index < race.second.index or syntax.in_frame(event.site, branch) is None:
+            continue
+        if isinstance(event, Edge) and event.target is side and event.is_written:
+            break
+        if isinstance(event, Access) and event.stream is side and event.block is not None:
+            switch = syntax.in_frame(event.block.site, branch)
+            is_borrowed = event.storage.place is not Place.HOST and event.storage.origin.index < race.second.index
+            if switch and switch.node.start > branch.node.end and is_borrowed:
+                return not branches.only_at(switch, branch)
+    return False
 
 
 def _is_passed_whole(race: Race) -> bool:
