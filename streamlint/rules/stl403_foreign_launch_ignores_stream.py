@@ -27,7 +27,7 @@ from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.trace import Access
 from streamlint.analysis.driver import Findings
 from streamlint.diagnostics import Diagnostic, Fix
-from streamlint.rules.shared import edits, races, spelling
+from streamlint.rules.shared import edits, placing, races, spelling
 from streamlint.source import ir
 
 # For each library: the module that the line needs, and the line.
@@ -46,8 +46,11 @@ def check(findings: Findings) -> Iterator[Diagnostic]:
             f"{foreign.library} uses {races.name_of(race, words)} on {words.stream_of(foreign)}, "
             f"while torch uses it on {words.stream(own.stream)}"
         )
-        note = f"{foreign.library} does not follow torch's current stream"
-        yield races.diagnostic(findings, race, words, "STL403", message, note=note, fix=_fix(findings, foreign))
+        note, fix = f"{foreign.library} does not follow torch's current stream", _fix(findings, foreign)
+        if foreign.stream.is_side and placing.runs_on_current(foreign):
+            note = f"{foreign.library} is given the block's own stream, so it is a wait that is missing"
+            fix = races.missing_wait(findings, race, words)
+        yield races.diagnostic(findings, race, words, "STL403", message, note=note, fix=fix)
 
 
 def _fix(findings: Findings, launch: Access) -> Fix:

@@ -381,3 +381,37 @@ def test_a_caller_in_another_file_that_only_passes_its_argument_on_is_not_shown(
     assert [(label.path, label.span.line) for label in finding.related if label.role != "context"] == [
         (finding.path, 2)
     ]
+
+
+def test_a_stream_that_only_a_helper_has_is_joined_there(tmp_path):
+    finding = advice_on(
+        """
+        def blank(size):
+            side = torch.cuda.Stream()
+            with torch.cuda.stream(side):
+                rows = torch.zeros(size, device="cuda")
+            return rows
+        def run():
+            return blank(4).sum().item() + blank(8).sum().item()
+        """,
+        tmp_path,
+        "STL202",
+    )
+    assert "in `blank`, after the block at line 4" in finding.fix.message
+
+
+def test_a_wait_of_the_next_pass_is_not_said_to_come_after_the_read(tmp_path):
+    (finding,) = findings_of(
+        """
+        def run(sizes):
+            side = torch.cuda.Stream()
+            for size in sizes:
+                torch.cuda.current_stream().wait_stream(side)
+                with torch.cuda.stream(side):
+                    rows = torch.zeros(size, device="cuda")
+                rows.sum().item()
+        """,
+        tmp_path,
+        "STL202",
+    )
+    assert labels_of(finding)["does not help: it comes before the write"] == 5

@@ -121,12 +121,18 @@ def _block_in_copy(findings: Findings, race: Race) -> Fix | None:
     is_read_at_once = syntax.in_frame(race.second.site, site) is not None and all(
         _blocks_host(race, each) for each in _work_in_between(race, site)
     )
-    if not race.first.writes or not is_read_at_once:
+    if not race.first.writes or not is_read_at_once or _is_read_after_loop(race):
         return None
     text = site.module.source.text
     line = " ".join(f"{text[call.start : flag.start]}False{text[flag.end : call.end]}".split())
     change = edits.replace_node(site, flag, "False")
     return Fix(f"make the copy at line {site.span.line} a blocking one", line, change)
+
+
+def _is_read_after_loop(race: Race) -> bool:
+    """A blocking copy would hold up every pass, where one wait after the loop will do."""
+    copy = race.first.site
+    return any(not placing.happens_in(race.second, copy, loop) for loop in syntax.loops_around(copy))
 
 
 def _shared_function(findings: Findings, race: Race) -> tuple[Site, Site] | None:

@@ -63,7 +63,8 @@ def _flaw(race: Race, words: Words, wait: Edge, cover: Edge) -> tuple[int, str] 
         if is_between:
             return 1, "it is not made on this path"
         if wait.index > second.index:
-            return (2, f"it comes after the {later}") if wait.entry_call is second.entry_call else None
+            is_late = wait.entry_call is second.entry_call and not _stands_above(wait.site, second.site)
+            return (2, f"it comes after the {later}") if is_late else None
         is_in_view = first.via is not Via.BIRTH or first.site is first.storage.origin.site
         return (3, f"it comes before the {earlier}") if is_in_view and wait.entry_call is first.entry_call else None
     if not is_between or awaited is wait.target:
@@ -75,6 +76,12 @@ def _flaw(race: Race, words: Words, wait: Edge, cover: Edge) -> tuple[int, str] 
     if wait.target in (second.stream, HOST) and awaited.kind not in (StreamKind.ANY, StreamKind.PAST):
         if awaited.kind is first.stream.kind is StreamKind.COLLECTIVE:
             return 2, "it waits for another collective"
-        if awaited.kind is not StreamKind.COLLECTIVE:
+        if awaited.kind is not StreamKind.COLLECTIVE and wait.site.module is words.focus.module:
             return 4, f"it waits for {words.stream(awaited)}, not for {words.stream(first.stream)}"
     return None
+
+
+def _stands_above(wait: Site, use: Site) -> bool:
+    """Such a wait follows the use only as part of the next pass or call."""
+    mine, theirs = wait.seen_from(use), use.seen_from(wait)
+    return mine is not None and theirs is not None and mine.node.end <= theirs.node.start

@@ -7,7 +7,7 @@ from streamlint.analysis.domain.hazards import Basis, Race
 from streamlint.analysis.domain.trace import WORKER, Access, Birth, Edge, Via
 from streamlint.analysis.domain.values import Symbol
 from streamlint.analysis.driver import Findings
-from streamlint.rules.shared import naming, operands, placing, spelling, syntax, workers
+from streamlint.rules.shared import naming, operands, placing, scope, spelling, syntax, workers
 from streamlint.rules.shared.wording import Words, listed, quoted
 from streamlint.source import ir
 
@@ -95,9 +95,24 @@ def plain_wait(findings: Findings, race: Race, words: Words, *, is_relaunched: b
         switch = second.block.site.seen_from(second.site) or second.block.site
         start = f"keep {waiter} in a variable, and make it" if spelling.is_made_in(switch) else f"make {waiter}"
         return f"{start} wait for {awaited} before the switch at {placing.line_of(findings, switch)}"
+    if not is_relaunched and (block := _block_of_local_stream(race)):
+        where = f"in {quoted(block.frame.name)}, {placing.after(findings, block)}"
+        return f"make {waiter} wait for {awaited} {where}; the stream has no name where the result is used"
     if second.via is not Via.CALLER and not is_relaunched:
         return f"make {waiter} wait for {awaited} before {placing.line_of(findings, _with_stream(second))}"
     return f"record an event on {awaited} {placing.after(findings, _with_stream(first))}, and make {waiter} wait for it"
+
+
+def _block_of_local_stream(race: Race) -> Site | None:
+    """The earlier access's stream block, if it lies in a helper that alone has the stream, in a local variable."""
+    first, use = race.first, race.second.site
+    argument = spelling.entered_as(first.block.site) if first.block and first.stream.is_side else None
+    if argument is None or not isinstance(argument.node, ir.Name) or syntax.in_frame(use, argument):
+        return None
+    is_local = bool(scope.bindings(argument, argument.text))
+    return (
+        argument if is_local and not any(spelling.stream(race, site, first.stream) for site in use.outward()) else None
+    )
 
 
 def _with_stream(access: Access) -> Site:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, pairwise
 
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, Race
@@ -29,6 +29,7 @@ from streamlint.rules.shared.naming import Expression
 from streamlint.rules.shared.placing import Insertion
 from streamlint.rules.shared.wording import Words, quoted
 from streamlint.source import ir
+from streamlint.source.walking import blocks
 
 
 def missing_wait(findings: Findings, race: Race, words: Words) -> Fix:
@@ -291,8 +292,11 @@ def _is_passed_whole(race: Race) -> bool:
 
 
 def _launches(race: Race) -> list[Site]:
-    accesses = (event for event in race.entry.trace.events if isinstance(event, Access))
-    return [access.site for access in accesses if access.stream is race.first.stream]
+    """A tensor that is computed from nothing in view leaves no access in the trace, only its allocation."""
+    trace, stream = race.entry.trace, race.first.stream
+    origins = (each.origin for each in trace.allocations if any(own is stream for _, own in each.origin.streams))
+    accesses = (event for event in trace.events if isinstance(event, Access) and event.stream is stream)
+    return [race.first.site, *(each.site for each in accesses), *(each.site for each in origins if each.site)]
 
 
 def _renewing_forks(race: Race, site: Site) -> list[Site]:
@@ -326,13 +330,32 @@ def _joins(race: Race) -> Iterator[Insertion]:
         yield from _joins_before(race, site)
         if is_pipeline:
             return
-    late = [each for site in _before_second(race) for each in _joins_before(race, site)]
+    late = [each for site in _before_second(race) for each in _joins_before(race, _above_other_uses(race, site))]
     yield from (each for each in late if not _reaches_into_object(race, each.site))
     if relaunch is None:
         yield from (each for site in _hand_overs(race, first.index) for each in _joins_before(race, site))
     if relaunch is None and not _overlaps(race):
         yield from _joins_after_block(race)
     yield from late
+
+
+def _above_other_uses(race: Race, use: Site) -> Site:
+    """The `if` around the use, where another of its branches uses the tensor too."""
+    second = race.second
+    others = [
+        inside.node
+        for event in race.entry.trace.events
+        if isinstance(event, Access) and event.storage is second.storage and event.stream is second.stream
+        if (inside := syntax.in_frame(event.site, use))
+    ]
+    for (_, node), (own, _) in pairwise(syntax.nesting(use)):
+        is_plain = isinstance(node, ir.If) and not placing.happens_in(race.first, use, node)
+        branch = syntax.at(use, node)
+        if is_plain and syntax.loops_around(branch) == syntax.loops_around(use):
+            rest = (statement for block in blocks(node) if block is not own for statement in block)
+            if any(syntax.contains(statement, other) for statement in rest for other in others):
+                return branch
+    return use
 
 
 def _before_relaunch(race: Race, relaunch: Access) -> Site | None:
