@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from streamlint.analysis.domain.frames import Site
+from streamlint.analysis.domain.hazards import Race
 from streamlint.analysis.domain.trace import Stream, StreamBlock
 from streamlint.rules.shared import branches, edits, scope, syntax
 from streamlint.rules.shared.branches import Condition
@@ -32,6 +33,12 @@ def guarded(site: Site, line: str, launch: Site, stream: Stream | None, *used: E
             return None
         checks = [each.code for each in needed]
     return edits.under(site, line, checks)
+
+
+def guarded_wait(race: Race, site: Site, line: str, *used: Expression) -> str | None:
+    """For a wait between the two streams of a race."""
+    side = race.first if race.first.stream.is_side else race.second
+    return guarded(site, line, launch_of(side.block, side.site), side.stream, *used)
 
 
 def launch_of(block: StreamBlock | None, access: Site) -> Site:
