@@ -121,7 +121,7 @@ class CallGraph:
             if node.name == name and isinstance(node, ir.ClassDef):
                 yield module, node
                 return
-        for dots, dotted, names in re.findall(r"from +(\.*)([\w.]*) +import +(\([^)]*\)|.*)", module.mask):
+        for dots, dotted, names in module.ask(_from_imports):
             if depth < _MAX_ANCESTRY and name in names and (source := self._project.find(module, dotted, len(dots))):
                 yield from self._classes_named(source, name, depth + 1)
 
@@ -160,3 +160,7 @@ def _import_name(module: Module) -> str:
 def _is_test(module: Module) -> bool:
     name = os.path.basename(module.location)
     return name.startswith(("test_", "conftest")) or name.endswith("_test.py")
+
+
+def _from_imports(module: Module) -> list[tuple[str, str, str]]:
+    return re.findall(r"from +(\.*)([\w.]*) +import +(\([^)]*\)|.*)", module.mask)

@@ -74,7 +74,7 @@ class Definitions:
     def seeds(self) -> dict[Definition, None]:
         """The definitions at which the analysis starts, in order."""
         if self._seeds is None:
-            offsets = seeds.seed_offsets(self._module.source.text, self._module.mask, self._wrappers)
+            offsets = self._module.ask(_seed_offsets, self._wrappers)
             mask = self._module.mask
             starts = (_first_code(mask, offset) for offset in offsets)
             in_code = (start for start in starts if not mask.startswith(("import ", "from "), start))
@@ -97,3 +97,7 @@ def _holding(
 ) -> ir.FunctionDef | ir.ClassDef | None:
     at = bisect_right(starts, offset) - 1
     return nodes[at] if at >= 0 and offset < nodes[at].end else None
+
+
+def _seed_offsets(module: Module, wrappers: tuple[str, ...]) -> list[int]:
+    return seeds.seed_offsets(module.source.text, module.mask, wrappers)

@@ -11,10 +11,15 @@ from streamlint.source.limits import MAX_FILE_BYTES
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Hashable
+    from typing import TypeVar
+
     from streamlint.project.index import Indexes
     from streamlint.source.ir import Block, Node
     from streamlint.source.layout import Layout
     from streamlint.source.text import Source
+
+    Answer = TypeVar("Answer")
 
 _CACHE_BYTES = 120_000_000
 
@@ -43,6 +48,13 @@ class Module:
     def words(self, node: Node) -> frozenset[str]:
         """The names that a piece of code uses."""
         return self._layout.words(node.start, node.end)
+
+    def ask(self, question: Callable[..., Answer], *parts: Hashable) -> Answer:
+        """For a question that depends on the text alone. Its answer is kept for as long as the parsed code."""
+        answers, key = self._layout.answers, (question, parts)
+        if key not in answers:
+            answers[key] = question(self, *parts)
+        return answers[key]  # type: ignore[return-value]
 
 
 class Project:

@@ -381,7 +381,7 @@ class ExpressionLowering:
         outer = self.enter_function(parameters)
         value = self.after(":", node.body)
         body: list[ir.Stmt] = [ir.Return(value.start, value.end, value)]
-        code = ir.Code(parameters, body, [], None, False, self.scope.yields, self.scope.local_names())
+        code = ir.Code(parameters, body, None, False, self.scope.yields, self.scope.local_names())
         self.scope = outer
         return ir.Lambda(start, self.position, code)
 

@@ -6,6 +6,7 @@ it, unless they make it a tuple or a generator. Chains of operators and of `elif
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -297,7 +298,6 @@ class Code:
 
     parameters: list[Parameter]
     body: list[Stmt]
-    decorators: list[Expr]
     returns: Expr | None
     is_async: bool
     is_generator: bool
@@ -338,6 +338,8 @@ class FunctionDef(Stmt):
     name: str
     name_start: int
     code: LazyCode
+    decorators: Callable[[], list[Expr]]
+    """Parsed on the first call, apart from the body."""
 
 
 @dataclass(slots=True, eq=False)

@@ -40,7 +40,7 @@ def _line_indented_at_most(width: int) -> re.Pattern[str]:
 class Layout:
     """A file's text and mask. Every range that it gives starts and ends with code."""
 
-    __slots__ = ("_brackets", "_words", "mask", "parsed_characters", "text")
+    __slots__ = ("_brackets", "_words", "answers", "mask", "parsed_characters", "text")
 
     def __init__(self, text: str) -> None:
         self.text = text
@@ -48,6 +48,8 @@ class Layout:
         self._brackets = self.mask.replace("[", "(").replace("{", "(").replace("]", ")").replace("}", ")")
         self.parsed_characters = 0
         self._words: dict[Range, frozenset[str]] = {}
+        self.answers: dict[object, object] = {}
+        """To questions about the text alone."""
 
     def footprint(self) -> int:
         """Roughly how many bytes it holds, with its outline and the IR lowered so far."""

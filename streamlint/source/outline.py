@@ -132,7 +132,8 @@ def _inner_definitions(layout: Layout, start: int, end: int) -> list[Definition]
 def _define(layout: Layout, start: int, end: int, heading: re.Match[str]) -> Definition:
     name, name_start = identifier(heading[2]), heading.start(2)
     if heading[1] != "class":
-        return ir.FunctionDef(start, end, name, name_start, _Lazy(_function_code, layout, start, end))
+        code, decorators = _Lazy(_function_code, layout, start, end), _Lazy(_decorators, layout, start, heading.end(2))
+        return ir.FunctionDef(start, end, name, name_start, code, decorators)
     colon = layout.find_outside_brackets(":", name_start, end)
     header = _Lazy(_class_header, layout, start, colon)
     return ir.ClassDef(start, end, name, name_start, header, Outline(layout, min(colon + 1, end), end))
@@ -142,6 +143,12 @@ def _function_code(layout: Layout, start: int, end: int) -> ir.Code:
     from streamlint.source.statements import lower_function
 
     return lower_function(layout, start, end, _inner_definitions(layout, start, end))
+
+
+def _decorators(layout: Layout, start: int, name_end: int) -> list[ir.Expr]:
+    from streamlint.source.statements import lower_decorators
+
+    return lower_decorators(layout, start, name_end) if layout.mask[start] == "@" else []
 
 
 def _class_header(layout: Layout, start: int, colon: int) -> tuple[list[ir.Expr], list[ir.Expr]]:

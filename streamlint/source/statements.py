@@ -44,6 +44,14 @@ def lower_function(layout: Layout, start: int, end: int, inner: Sequence[Definit
     return _StatementLowering(layout, start, inner).function(node)
 
 
+def lower_decorators(layout: Layout, start: int, name_end: int) -> list[ir.Expr]:
+    lines = _dedented_lines(layout, start, name_end, ())
+    lines[-1] += "(): pass"
+    node = parse_statement(layout, start, lines)
+    assert isinstance(node, cst.FunctionDef)
+    return _StatementLowering(layout, start, ()).heading(node, "def")
+
+
 def lower_class_header(layout: Layout, start: int, colon: int) -> tuple[list[ir.Expr], list[ir.Expr]]:
     lines = _dedented_lines(layout, start, colon, ())
     lines[-1] += ": pass"
@@ -75,7 +83,7 @@ class _StatementLowering(ExpressionLowering):
         self.definitions = {definition.start: definition for definition in inner}
 
     def function(self, node: cst.FunctionDef) -> ir.Code:
-        decorators = self._heading(node, "def")
+        self.heading(node, "def")
         self.open("(")
         parameters = self.parameters(node.params)
         self.close(")")
@@ -83,10 +91,10 @@ class _StatementLowering(ExpressionLowering):
         self.enter_function(parameters)
         body = self._suite(node.body)
         is_async = node.asynchronous is not None
-        return ir.Code(parameters, body, decorators, returns, is_async, self.scope.yields, self.scope.local_names())
+        return ir.Code(parameters, body, returns, is_async, self.scope.yields, self.scope.local_names())
 
     def class_header(self, node: cst.ClassDef) -> tuple[list[ir.Expr], list[ir.Expr]]:
-        decorators = self._heading(node, "class")
+        decorators = self.heading(node, "class")
         if not node.bases:
             return [], decorators
         self.open("(")
@@ -102,7 +110,7 @@ class _StatementLowering(ExpressionLowering):
             return definition
         return _LOWERINGS.get(type(node).__name__, _StatementLowering._skipped)(self, node, start)
 
-    def _heading(self, node: cst.FunctionDef | cst.ClassDef, keyword: str) -> list[ir.Expr]:
+    def heading(self, node: cst.FunctionDef | cst.ClassDef, keyword: str) -> list[ir.Expr]:
         """Returns the decorators, and moves past the name and the type parameters."""
         decorators = [self.after("@", each.decorator) for each in node.decorators]
         self.take(keyword)

@@ -29,7 +29,7 @@ def dump(node, positions=True):
     if isinstance(node, list | tuple):
         return [dump(each, positions) for each in node]
     if isinstance(node, ir.FunctionDef):
-        return "FunctionDef", node.name, dump(node.code(), positions)
+        return "FunctionDef", node.name, dump(node.code(), positions), dump(node.decorators(), positions)
     if isinstance(node, ir.ClassDef):
         body = node.body if isinstance(node.body, list) else node.body.statements()
         return "ClassDef", node.name, dump(node.header(), positions), dump(body, positions)
@@ -159,7 +159,6 @@ class Oracle:
         return ir.Code(
             parameters,
             lowered,
-            low(getattr(node, "decorator_list", [])),
             low(getattr(node, "returns", None)),
             isinstance(node, ast.AsyncFunctionDef),
             any(isinstance(each, ast.Yield | ast.YieldFrom) for each in own),
@@ -261,7 +260,13 @@ class Oracle:
                 ]
                 return ir.Match, low(n.subject), cases
             case "FunctionDef":
-                return ir.FunctionDef, n.name, 0, lambda: self.code(n, n.body, low(n.body))
+                return (
+                    ir.FunctionDef,
+                    n.name,
+                    0,
+                    lambda: self.code(n, n.body, low(n.body)),
+                    lambda: low(n.decorator_list),
+                )
             case "ClassDef":
                 return ir.ClassDef, n.name, 0, lambda: (low(n.bases), low(n.decorator_list)), low(n.body)
         raise NotImplementedError(kind)

@@ -249,6 +249,10 @@ class Function(Value):
         return code() if callable(code) else code
 
     @property
+    def decorators(self) -> list[ir.Expr]:
+        return self.node.decorators() if isinstance(self.node, ir.FunctionDef) else []
+
+    @property
     def definition(self) -> Definition | None:
         """None for a closure."""
         if self.enclosing is not None or not isinstance(self.node, ir.FunctionDef):

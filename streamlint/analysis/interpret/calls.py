@@ -139,7 +139,10 @@ def _call_method_of_symbol(m: Machine, receiver: Symbol, name: str, call: Call) 
 def _is_abstract(member: Value) -> bool:
     """A method with an empty body stands for overrides that are out of view."""
     function = member.callee if isinstance(member, Partial) else member
-    if not isinstance(function, Function) or function.module.code(function.node).count("(") > _MAX_CALLS_IN_STUB:
+    if not isinstance(function, Function):
+        return False
+    code = function.module.code(function.node)
+    if code.count("(") > _MAX_CALLS_IN_STUB or "return " in code:
         return False
     try:
         body = function.code.body
@@ -165,15 +168,14 @@ def define(m: Machine, function: Function) -> Function:
 def decorator_names(m: Machine, function: Function) -> frozenset[str]:
     """The last part of each decorator's real name, however it was imported, and the dotted names of library ones."""
     if function.decorator_names is None:
-        function.decorator_names = frozenset()
-        if function.module.source.text.startswith("@", function.node.start):
-            function.decorator_names = frozenset(name for _, names in _decorators(m, function) for name in names)
+        function.decorator_names = frozenset()  # A decorator may name the function itself.
+        function.decorator_names = frozenset(name for _, names in _decorators(m, function) for name in names)
     return function.decorator_names
 
 
 def _decorators(m: Machine, function: Function) -> Iterator[tuple[Value, tuple[str, ...]]]:
     try:
-        nodes = function.code.decorators
+        nodes = function.decorators
     except SourceError:
         return
     for node in nodes:
@@ -193,7 +195,7 @@ def decorated(m: Machine, function: Function, site: Site) -> Value:
             plain = Function(function.module, function.node, function.owner, function.enclosing, function.defaults)
             plain.decorated, plain.decorator_names = plain, function.decorator_names
             result: Value = plain
-            pairs = zip(function.code.decorators, list(_decorators(m, function)), strict=False)
+            pairs = zip(function.decorators, list(_decorators(m, function)), strict=False)
             for node, (decorator, _) in reversed(list(pairs)):
                 if isinstance(decorator, Function) and m.program.may_order(decorator.module, decorator.node):
                     with scopes.long_ago(m, Frame(function.module, None, None, TRUE, enclosing=function.enclosing)):

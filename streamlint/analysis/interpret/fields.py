@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable
-from functools import lru_cache
 
 from streamlint.analysis.domain.frames import Frame
 from streamlint.analysis.domain.guards import TRUE
@@ -40,6 +39,8 @@ _TELLING = re.compile(
     r"tream|Event|Graph|pin_memory|device|\.(?:numpy|view|cuda|to)\(|\b_?[A-Z]\w*\(|= *self\.\w+\["
     r"|\b[A-Z]\w*\.\w+\(|\b_?(?:make|create|build|alloc|new|empty|zeros|ones|full|rand|tensor|arange)\w*\("
 )
+_OWN_FIELD = re.compile(r"self\.(\w+)")
+_ASSIGNMENT = re.compile(r"[^=\n]*=(?!=)((?:\s*[\[(]\s*)?.*)")
 
 
 def is_stored(m: Machine, instance: Symbol, name: str) -> bool:
@@ -52,11 +53,7 @@ def initial(m: Machine, instance: Symbol, name: str) -> Value | None:
         return None
     instance.cells["looked up", name] = NONE
     setters = _setters(m, instance.cls, name)
-    telling = [
-        setter
-        for setter in setters
-        if _may_tell(setter.module, setter.node, name) or setter.name in python.CONSTRUCTORS
-    ]
+    telling = [setter for setter in setters if setter.name in python.CONSTRUCTORS or _may_tell(setter, name)]
     found = [(setter, _value_set_by(m, instance, setter, name)) for setter in telling[:_MAX_SETTERS]]
     if not setters:
         classes.annotate_field(m, instance, name)
@@ -82,7 +79,7 @@ def _setters(m: Machine, cls: Class, name: str) -> list[Function]:
     """Constructors first."""
     found: list[Function] = []
     for ancestor in classes.lineage(m, cls):
-        for node in _setting_methods(ancestor.module, ancestor.node).get(name, ()):
+        for node in ancestor.module.ask(_setting_methods, ancestor.node).get(name, ()):
             member = classes.own_member(m, ancestor, node.name)
             found.append(
                 member
@@ -97,7 +94,6 @@ _STORE = re.compile(
 )
 
 
-@lru_cache(maxsize=256)
 def _setting_methods(module: Module, cls: ir.ClassDef) -> dict[str, list[ir.FunctionDef]]:
     found: dict[str, list[ir.FunctionDef]] = defaultdict(list)
     for node in cls.body.definitions():
@@ -117,7 +113,7 @@ def _value_set_by(m: Machine, instance: Symbol, setter: Function, name: str) -> 
     frame = m.heap.slices.get((instance, setter.node)) or _new_frame(m, instance, setter)
     instance.cells[name] = NONE
     with scopes.long_ago(m, frame):
-        statements.run_block(m, _slice_for(setter.module, setter.code, setter.code.parameters[0].name, name))
+        statements.run_block(m, setter.module.ask(_slice_for, setter.code, setter.code.parameters[0].name, name))
     return instance.cells.pop(name, NONE)
 
 
@@ -150,7 +146,7 @@ def local_variable(m: Machine, frame: Frame, name: str) -> Value:
     assert frame.function is not None
     frame.variables[name] = m.unknown()
     with scopes.long_ago(m, frame):
-        statements.run_block(m, _slice_for(frame.module, frame.function.code, "", name))
+        statements.run_block(m, frame.module.ask(_slice_for, frame.function.code, "", name))
     return frame.variables[name]
 
 
@@ -265,14 +261,12 @@ def _widened(m: Machine, value: Value, path: tuple[Hashable, ...]) -> Value:
     return value
 
 
-@lru_cache(maxsize=4096)
-def _may_tell(module: Module, setter: ir.Node, name: str) -> bool:
+def _may_tell(setter: Function, name: str) -> bool:
     """Whether a method is worth parsing for a field."""
-    stores = re.findall(rf"self\.{name}\b[^=\n]*=(?!=)(?:\s*[\[(]\s*)?.*", module.code(setter))
-    return not stores or any(_TELLING.search(each) for each in stores)
+    stores = setter.module.ask(_stores_in, setter.node, name)
+    return not stores or any(_TELLING.search(store[0]) for store in stores)
 
 
-@lru_cache(maxsize=4096)
 def _slice_for(module: Module, code: ir.Code, holder: str, name: str) -> list[ir.Stmt]:
     """The statements that set `holder.name`, or with no holder, the local variable."""
 
@@ -290,4 +284,10 @@ def _slice_for(module: Module, code: ir.Code, holder: str, name: str) -> list[ir
 
 
 def _only_clears(setter: Function, name: str) -> bool:
-    return not re.search(rf"self\.{name}\b[^=\n]*=(?!=| None\b)", setter.module.code(setter.node))
+    return all(re.match(r" None\b", store[1]) for store in setter.module.ask(_stores_in, setter.node, name))
+
+
+def _stores_in(module: Module, setter: ir.Node, name: str) -> list[re.Match[str]]:
+    code = module.code(setter)
+    starts = (found.start() for found in _OWN_FIELD.finditer(code) if found[1] == name)
+    return [store for start in starts if (store := _ASSIGNMENT.match(code, start))]

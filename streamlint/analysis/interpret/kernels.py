@@ -139,7 +139,7 @@ def write_mutated(m: Machine, function: Function, variables: Cells, since: int) 
     """An operator's `mutates_args`, for the writes that its body makes out of view."""
     declared = [
         part.value
-        for decorator in function.code.decorators
+        for decorator in function.decorators
         if isinstance(decorator, ir.Call) and (names := dict(decorator.keywords).get("mutates_args")) is not None
         for part in walk(names)
         if isinstance(part, ir.Const)

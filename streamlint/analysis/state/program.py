@@ -3,28 +3,47 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
+from typing import NamedTuple
 
 from streamlint.analysis.domain.summary import Summary
 from streamlint.analysis.domain.values import Function
 from streamlint.analysis.domain.verdicts import Reason
-from streamlint.models import device_api
+from streamlint.models import device_api, words
 from streamlint.models.effects import Effect
 from streamlint.options import AnalysisOptions
 from streamlint.project.callgraph import CallGraph
-from streamlint.project.definitions import Definition
+from streamlint.project.definitions import Definition, Definitions
 from streamlint.project.modules import Module, Project
 from streamlint.source import ir
 
 _CALLED_NAME = re.compile(r"(?:(?<![\w.])|(?<=self\.))(\w+)\(")
 _CALL_LEVELS = 2
-_WAITING = re.compile(r"\.(?:wait(?:_stream|_event)?|synchronize|query)\b *[(,)]|\bwait_(?:stream|event)\(")
-_ORDERING = re.compile(
-    r"tream\w*\b(?<!ing)(?<!er)(?:\s*[(.]|\s*[,)]?:\n)|_event\(|Graph\(|\.graph\(|isend|irecv|_iobinding|execute_async"
-    r"|\.(?:wait|record|query|replay|synchronize|Event)\b *[(,)]|async_ops? *=(?! *False)"
+
+
+class _Sign(NamedTuple):
+    """A pattern in code. It cannot match without one of the fragments, which are many times quicker to look for."""
+
+    fragments: frozenset[str]
+    pattern: re.Pattern[str]
+
+
+_WAITING = _Sign(
+    words("wait synchronize query"),
+    re.compile(r"\.(?:wait(?:_stream|_event)?|synchronize|query)\b *[(,)]|\bwait_(?:stream|event)\("),
 )
-_COPYING = re.compile(r"\.pin_memory\b *[(,)]|(?:non_blocking|pin_memory) *=(?! *False)")
-_SWITCHING = re.compile(r"with .*tream")
+_ORDERING = _Sign(
+    words("tream vent raph( isend irecv _iobinding async .wait .record .query .replay .synchronize"),
+    re.compile(
+        r"tream\w*\b(?<!ing)(?<!er)(?:\s*[(.]|\s*[,)]?:\n)|_event\(|Graph\(|\.graph\(|isend|irecv|_iobinding"
+        r"|execute_async|\.(?:wait|record|query|replay|synchronize|Event)\b *[(,)]|async_ops? *=(?! *False)"
+    ),
+)
+_COPYING = _Sign(
+    words("pin_memory non_blocking"), re.compile(r"\.pin_memory\b *[(,)]|(?:non_blocking|pin_memory) *=(?! *False)")
+)
+_SWITCHING = _Sign(words("tream"), re.compile(r"with .*tream"))
 
 
 class Program:
@@ -34,12 +53,11 @@ class Program:
         self.torch_version = options.torch_version
         self.wrappers = {name: device_api.WRAPPER_EFFECTS[role] for name, role in options.wrappers}
         self.wrapper_names = {name.rpartition(".")[2]: effect for name, effect in self.wrappers.items()}
-        self.graph = CallGraph(project, module, tuple(self.wrapper_names))
+        self._wrapped = tuple(self.wrapper_names)
+        self.graph = CallGraph(project, module, self._wrapped)
         self.summarise: Callable[[Definition], Summary] = lambda _: Summary(incomplete=Reason.BUDGET)
         """Set by the layer that can run a function."""
-        self._matches: dict[tuple[re.Pattern[str], ir.Node, int], bool] = {}
         self.waits_for_side_events: set[ir.Node] = set()
-        self._lengths: dict[ir.Node, int] = {}
 
     def may_order(self, module: Module, node: ir.Node) -> bool:
         """Whether the code names anything to do with streams, or with copies that outlast their call."""
@@ -54,10 +72,7 @@ class Program:
 
     def lines_in(self, function: Function) -> int:
         """The cost of running it, in lines of code."""
-        node = function.node
-        if node not in self._lengths:
-            self._lengths[node] = sum(not line.isspace() for line in function.module.code(node).splitlines(True))
-        return self._lengths[node]
+        return function.module.ask(_count_lines, function.node)
 
     def wrapper(self, dotted: str) -> Effect | None:
         """A wrapper may be declared by the last parts of its dotted name."""
@@ -72,25 +87,43 @@ class Program:
         owner = function.owner.node if function.owner else None
         return self._leads_to(_COPYING, function.module, function.node, owner, 1)
 
-    def _leads_to(
-        self, pattern: re.Pattern[str], module: Module, node: ir.Node, owner: ir.ClassDef | None, levels: int
-    ) -> bool:
-        """Whether the code matches, or within `levels`, calls a neighbour that does."""
-        known = self._matches.get((pattern, node, levels))
-        if known is None:
-            if levels:
-                called = set(_CALLED_NAME.findall(module.mask, node.start, node.end))
-                beside = (*self.graph.definitions(module).outermost, *(owner.body.definitions() if owner else ()))
-                known = self._leads_to(pattern, module, node, owner, 0) or any(
-                    self._leads_to(pattern, module, other, owner, levels - 1)
-                    for other in beside
-                    if other.name in called and isinstance(other, ir.FunctionDef)
-                )
-            else:
-                is_wrapped = bool(self.wrapper_names) and not module.words(node).isdisjoint(self.wrapper_names)
-                known = is_wrapped or bool(pattern.search(module.mask, node.start, node.end))
-            self._matches[pattern, node, levels] = known
-        return known
+    def _leads_to(self, sign: _Sign, module: Module, node: ir.Node, owner: ir.ClassDef | None, levels: int) -> bool:
+        return module.ask(_shows, sign, node, owner if levels else None, levels, self._wrapped)
 
     def may_switch(self, module: Module, node: ir.Node) -> bool:
         return self._leads_to(_SWITCHING, module, node, None, 0)
+
+
+def _count_lines(module: Module, node: ir.Node) -> int:
+    return sum(not line.isspace() for line in module.code(node).splitlines(True))
+
+
+def _shows(
+    module: Module, sign: _Sign, node: ir.Node, owner: ir.ClassDef | None, levels: int, wrappers: tuple[str, ...]
+) -> bool:
+    """Whether the code shows the sign, or within `levels`, calls a neighbour that does."""
+    code = module.code(node)
+    if not levels:
+        is_wrapped = bool(wrappers) and not module.words(node).isdisjoint(wrappers)
+        return is_wrapped or (any(part in code for part in sign.fragments) and bool(sign.pattern.search(code)))
+    if module.ask(_shows, sign, node, None, 0, wrappers):
+        return True
+    beside = [module.ask(_functions_in, holder) for holder in dict.fromkeys((None, owner))]
+    return any(
+        module.ask(_shows, sign, other, owner if levels > 1 else None, levels - 1, wrappers)
+        for name in module.ask(_called_names, node)
+        for functions in beside
+        for other in functions.get(name, ())
+    )
+
+
+def _called_names(module: Module, node: ir.Node) -> set[str]:
+    return set(_CALLED_NAME.findall(module.mask, node.start, node.end))
+
+
+def _functions_in(module: Module, owner: ir.ClassDef | None) -> dict[str, list[ir.FunctionDef]]:
+    found = defaultdict(list)
+    for node in owner.body.definitions() if owner else Definitions(module, ()).outermost:
+        if isinstance(node, ir.FunctionDef):
+            found[node.name].append(node)
+    return found
