@@ -97,5 +97,6 @@ KERNEL_DECORATORS = words("triton.jit triton.autotune triton.heuristics")
 # These write through the pointer that is their first argument.
 KERNEL_STORES = re.compile(r"store$|atomic_")
 # A kernel that calls one of these, or loads in the test of a `while`, waits for a flag that another stream sets.
-KERNEL_WAITS = re.compile(r"(^|_)(wait|spin|acquire)(_|$)")
+# Triton's `gdc_wait` waits only for the kernel before it on its own stream.
+KERNEL_WAITS = re.compile(r"(^|(?<!gdc)_)(wait|spin|acquire)(_|$)")
 KERNEL_POLLS = re.compile(r"^(load|ld)(_|$)|atomic_")

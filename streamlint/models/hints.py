@@ -33,7 +33,8 @@ LIKE_AFTER_BACKWARD = Hint(r"grad|backward|reduc|step", re.IGNORECASE)
 LIKE_AN_OPTIMIZER = Hint(r"(^|_)opt(im(izer|iser)?)?$")
 # A call with such a name may keep its arguments.
 LIKE_KEEPING = Hint(
-    r"append|add|put|push|save|store|stash|keep|hold|retain|regist|cache|set|insert|submit|queue|track|record|defer",
+    r"(^|_)(append(left)?|add|put|push|save|store|stash|keep|hold|retain|register|cached?|set(default)?|insert|submit"
+    r"|(en)?queue|track|record|defer)(_|$)",
     re.IGNORECASE,
 )
 # A call with such a name answers a question, and makes no tensor.

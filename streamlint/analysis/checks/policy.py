@@ -160,6 +160,8 @@ class Policy:
         if isinstance(hazard, Reuse):
             return None
         first, second = hazard.first, hazard.second
+        if first.is_doubtful or second.is_doubtful:
+            return Reason.UNKNOWN_USE
         is_field_of_result = storage.origin.birth is Birth.RETURNED and storage.is_attribute
         if first.via is Via.BIRTH and is_field_of_result and not first.stream.is_side:
             return Reason.UNKNOWN_VALUE

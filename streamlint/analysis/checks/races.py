@@ -77,13 +77,13 @@ class RaceFinder:
                 if self._conflict(earlier, access) and (race := self._race(earlier, access, _basis(earlier, access))):
                     yield race
         if access.stream.is_side and storage.origin.birth is Birth.STANDING and storage.place is not Place.HOST:
-            key = storage, access.block and access.block.site.position, access.writes
+            key = storage, access.block and access.block.site.position, access.writes, access.is_doubtful
             if key not in self._exposed and (
                 race := self._race(self._callers(access, access.entry_call.start), access, Basis.LASTING)
             ):
                 self._exposed.add(key)
                 yield race
-        if access.stream is not HOST and access.via not in (Via.HANDOFF, Via.RELEASE):
+        if access.stream is not HOST and access.via not in (Via.HANDOFF, Via.RELEASE) and not access.is_doubtful:
             same = (access.stream, access.writes, access.region, access.guard)
             history[:] = [a for a in history[-_MAX_HISTORY:] if (a.stream, a.writes, a.region, a.guard) != same]
             history.append(access)
@@ -224,4 +224,5 @@ def _is_discarded(access: Access) -> bool:
 
 def _evidence(race: Race) -> Hashable:
     first, second = race.first, race.second
-    return first.storage, race.order.doubt, regions.overlap(first.region, second.region), first.via, second.via
+    rows = regions.overlap(first.region, second.region)
+    return first.storage, race.order.doubt, rows, first.via, second.via, second.is_doubtful

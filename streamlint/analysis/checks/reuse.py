@@ -47,7 +47,8 @@ class ReuseFinder:
         self._caller_continues = caller_continues
         self._uses: dict[Storage, list[Access]] = defaultdict(list)
         for access in activity.accesses:
-            if access.stream is not HOST and access.stream.kind is not StreamKind.COLLECTIVE and not access.library:
+            is_torch_stream = access.stream is not HOST and access.stream.kind is not StreamKind.COLLECTIVE
+            if is_torch_stream and not (access.library or access.is_doubtful):
                 self._uses[access.storage].append(access)
 
     def find(self) -> list[Reuse]:

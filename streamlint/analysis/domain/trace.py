@@ -244,6 +244,8 @@ class Access(Event):
     is_copy: bool = False
     rests_on_flag: bool = False
     """It is asynchronous only if a flag is set whose value is out of view."""
+    is_doubtful: bool = False
+    """A call out of view is given the tensor, and may only look at its shape."""
 
 
 class Wait(Enum):

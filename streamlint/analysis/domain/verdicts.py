@@ -19,6 +19,7 @@ class Reason(Enum):
         "create the stream in view, or declare the helper that makes it as a wrapper",
     )
     UNKNOWN_VALUE = ("nothing shows that the value is a tensor on a device", "annotate it as `torch.Tensor`")
+    UNKNOWN_USE = ("nothing shows that the call touches the tensor's memory", "check what that call does with it")
     UNKNOWN_ROWS = ("the two ends index the tensor in ways that cannot be compared", "check that the rows differ")
     UNKNOWN_DEVICE = ("the code uses several devices, and the tensor's is not known", "check the device of each wait")
     CALL_OUT_OF_VIEW = ("a call out of view may order it", "declare that call as a wrapper, or wait explicitly")

@@ -97,15 +97,19 @@ def elements(m: Machine, iterable: Value, wanted: int, site: Site) -> Elements:
 
 
 def _unknown_elements(m: Machine, source: Symbol, count: int) -> list[Option]:
+    return [(TRUE, unknown_element(m, source, Const(position))) for position in range(count)]
+
+
+def unknown_element(m: Machine, source: Symbol, position: Value) -> Value:
     if source.trait is Trait.PINNING_LOADER:
-        batches = [m.unknown() for _ in range(count)]
-        for storage in map(m.storage_of, batches):
-            storage.place, storage.pinned = Place.HOST, TRUE
-        return [(TRUE, batch) for batch in batches]
+        batch = m.unknown()
+        storage = m.storage_of(batch)
+        storage.place, storage.pinned = Place.HOST, TRUE
+        return batch
     if hints.LIKE_A_LOADER.search(source.name):
         # A loader makes its elements as it goes, and does not keep them.
-        return [(TRUE, m.unknown()) for _ in range(count)]
-    return [(TRUE, items.element_of(m, source, Const(position))) for position in range(count)]
+        return m.unknown()
+    return items.element_of(m, source, position)
 
 
 def _range_elements(m: Machine, span: Range, wanted: int) -> Elements:

@@ -96,7 +96,6 @@ def _run(
     launches = not name[:1].isupper() and (
         not may_keep or (m.streams.block is not None and name not in python.KEEPING_METHODS)
     )
-    launches &= not hints.LIKE_BOOKKEEPING.search(name)
     is_transfer = tensors.NON_BLOCKING in given.kwargs or bool(hints.LIKE_A_TRANSFER.search(name))
     outputs = [value for keyword, value in given.kwargs.items() if keyword in tensors.OUTPUT_KEYWORDS]
     if m.streams.block is not None and not is_transfer and _runs_model(m, path, receiver, name):
@@ -130,15 +129,16 @@ def _run(
                 and storage.origin.entry_call is m.entry_call
                 and not storage.is_written
             )
-            writes = (
-                is_blank or symbol in outputs or (skipped is not None and skipped.parameters.get(storage) in written)
-            )
+            is_output = symbol in outputs or (skipped is not None and skipped.parameters.get(storage) in written)
+            is_doubtful = not (handles or is_output) and bool(hints.LIKE_BOOKKEEPING.search(name))
+            writes = is_output or (is_blank and not is_doubtful)
             for paths, stream in handles or m.current_streams(storage.device):
                 access = accesses.on_stream(
                     m, stream, m.logic.both(guard, paths), symbol, site, writes=writes, via=Via.OPAQUE_CALL
                 )
                 if access is not None:
                     access.skip, access.is_copy = skipped, storage.is_tensor and bool(hints.LIKE_A_COPY.search(name))
+                    access.is_doubtful = is_doubtful
     if has_stream:
         _doubt_streams_in(m, given)
     return _result(m, path, name, given, sources, skipped)

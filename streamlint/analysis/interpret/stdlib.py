@@ -135,7 +135,7 @@ def _next(m: Machine, given: Call) -> Value:
             if source.counted and len(given.args) > 1:
                 return given.args[1]
         base = source if isinstance(source, Symbol) else getattr(source, "rest", None)
-        return items.element_of(m, base or m.unknown(), m.scalar())
+        return loops.unknown_element(m, base or m.unknown(), m.scalar())
 
     return m.each(given.args[0], advance)
 
