@@ -105,3 +105,5 @@ DEVICE_ATTRIBUTES = words("device device_index")
 RANDOM_STATE_FIXED_IN = (1, 2)
 RECURRENT_HANDLE_FIXED_IN = (1, 3)
 SWITCHING_OPERATORS_FIXED_IN = (1, 9)
+# torch has had these since 1.9 and 2.0, so a project that uses one cannot run on an older release.
+NEWER_THAN_SWITCHING_OPERATORS = ("inference_mode", "scaled_dot_product_attention")

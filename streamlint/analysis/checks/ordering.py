@@ -62,8 +62,9 @@ class Identity:
 
 
 def _may_alias(a: Stream, b: Stream) -> bool:
-    if a.is_cached and b.is_cached and a.made and b.made:
-        return a.made.node is b.made.node and a.made.frame is not b.made.frame
+    if a.cache_key and b.cache_key and a.made and b.made:
+        may_share_key = a.cache_key == b.cache_key or ANY_ITEM in (a.cache_key, b.cache_key)
+        return may_share_key and a.made.node is b.made.node and a.made.frame is not b.made.frame
     if a is b or StreamKind.SYMBOLIC not in (a.kind, b.kind) or not b.is_side:
         return False
     if a.home and b.home and a.home.owner and a.home.owner is b.home.owner and a.home.name != b.home.name:

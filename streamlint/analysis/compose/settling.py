@@ -249,7 +249,8 @@ def _is_worth_settling(hazard: Race | Reuse) -> bool:
         return False
     if isinstance(hazard.order.guard, Protect):
         return True
-    return doubt is None or (doubt is Reason.CONDITIONAL_WAIT and hazard.basis in (Basis.ARGUMENT, Basis.LASTING))
+    is_callers_data = hazard.basis in (Basis.ARGUMENT, Basis.LASTING)
+    return doubt is None or (doubt in (Reason.CONDITIONAL_WAIT, Reason.UNKNOWN_STREAM) and is_callers_data)
 
 
 def _leaves_more_to_see(run: Run) -> bool:

@@ -65,8 +65,8 @@ class Stream:
     """It was made before the call, so the caller may be running on it."""
     follows_default: bool = False
     """A blocking stream, which the driver orders with the default one."""
-    is_cached: bool = False
-    """It was put into a table under a key that is not known, and so may be the one that another call finds there."""
+    cache_key: Hashable = None
+    """Under which it was put into a table, where another call may find it. ANY_ITEM for a key that is not known."""
     is_shared: bool = False
     """Other code may know it by another name than that of its home."""
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import TRUE, Guard
 from streamlint.analysis.domain.hazards import Fault
-from streamlint.analysis.domain.trace import ANY, HOST, Access, Birth, Capture, Event, Place, Storage, Wait
+from streamlint.analysis.domain.trace import ANY, HOST, Access, Birth, Capture, Event, Place, Storage, Via, Wait
 from streamlint.analysis.domain.values import NONE, Call, Role, Symbol, Value
 from streamlint.analysis.state import accesses, lifetimes
 from streamlint.analysis.state.machine import Machine
@@ -70,7 +70,9 @@ def call_replay(m: Machine, name: str, call: Call) -> Value:
         for other in m.streams.graphs.values():
             other.may_have_run = True
         accesses.note_launch(m)
-        m.streams.has_unseen_work |= m.streams.block is not None
+        if m.streams.block is not None:
+            m.streams.has_unseen_work = True
+            _replay_unseen(m, call)
         return NONE
     _check_rebound(m, capture, call.site)
     capture.replays.append(Event(m.tick(), m.live, call.site, m.entry_call))
@@ -83,6 +85,27 @@ def call_replay(m: Machine, name: str, call: Call) -> Value:
         accesses.on_current(m, m.live, tensor, call.site, writes=writes)
     m.streams.notable_events += 1
     return NONE
+
+
+def _replay_unseen(m: Machine, call: Call) -> None:
+    """A graph that was captured out of view reads its static inputs, which its caller fills just before."""
+    fills = (
+        event
+        for event in m.trace.events[-_MAX_REPLAYED:]
+        if isinstance(event, Access) and event.entry_call is m.entry_call and event.writes and event.is_copy
+    )
+    inputs = {
+        fill.storage: fill
+        for fill in fills
+        if fill.storage.origin.birth is Birth.STANDING
+        and fill.stream is not HOST
+        and not fill.stream.is_side
+        and any(site.frame is fill.site.frame for site in call.site.outward())
+    }
+    for storage, fill in inputs.items():
+        tensor = Symbol(0, storage.origin, storage=storage, spelling=fill.spelling)
+        accesses.on_current(m, m.live, tensor, call.site, via=Via.OPAQUE_CALL)
+    accesses.on_unseen_memory(m, call.site)
 
 
 def _check_rebound(m: Machine, capture: Capture, replay: Site) -> None:

@@ -166,7 +166,12 @@ def call_raw_setter(m: Machine, name: str, call: Call) -> Value:
 
 def call_switching_operator(m: Machine, name: str, call: Call) -> Value:
     result = tensor_ops.compute(m, call.everything(), call.site)
-    is_fixed = (m.program.torch_version or ()) >= device_api.SWITCHING_OPERATORS_FIXED_IN
+    version, project = m.program.torch_version, m.program.project
+    is_fixed = (
+        version >= device_api.SWITCHING_OPERATORS_FIXED_IN
+        if version
+        else any(map(project.mentioning, device_api.NEWER_THAN_SWITCHING_OPERATORS))
+    )
     if m.storage_of(result).place is not Place.HOST and not m.muted and not is_fixed:
         streams = m.streams
         is_protected = streams.restoring_contexts > 0

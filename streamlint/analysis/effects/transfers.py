@@ -66,6 +66,9 @@ def _move(
         _copy_between_devices(m, result, source, site)
         return result
     m.streams.has_unplaced_copy |= bool(non_blocking) and not is_certain
+    if place is Place.HOST and not is_certain and storage.place is Place.UNKNOWN:
+        # A parameter's default says where the data goes only if it is known to come from a device.
+        place = Place.UNKNOWN
     if storage.place is place or (storage.place is Place.DEVICE and place is Place.UNKNOWN):
         if not is_certain:
             m.block_host(site, non_blocking ^ 1, is_certain=False)

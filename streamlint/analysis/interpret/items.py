@@ -7,6 +7,7 @@ from typing import Any
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import FALSE, TRUE, Guard
 from streamlint.analysis.domain.values import (
+    ANY_ITEM,
     FIELDS_CELL,
     ITEM,
     MISSING,
@@ -240,8 +241,8 @@ def read_mapping(m: Machine, mapping: Mapping, key: Value, default: Value | None
 def write_mapping(m: Machine, mapping: Mapping, key: Value, value: Value) -> None:
     for option in m.on_paths(m.options(key)):
         identity = m.key_of(option)
-        if isinstance(value, Symbol) and value.stream is not None and not isinstance(option, Const):
-            value.stream.is_cached = True
+        if isinstance(value, Symbol) and value.stream is not None:
+            value.stream.cache_key = (ITEM, identity) if isinstance(option, Const) else ANY_ITEM
         if identity in mapping.cells or len(mapping.cells) < MAX_ENTRIES:
             mapping.keys[identity] = option
             m.store(mapping.cells, identity, value, mapping.born, MISSING)

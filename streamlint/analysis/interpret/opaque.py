@@ -139,6 +139,9 @@ def _run(
                 if access is not None:
                     access.skip, access.is_copy = skipped, storage.is_tensor and bool(hints.LIKE_A_COPY.search(name))
                     access.is_doubtful = is_doubtful
+    is_own_statement = m.streams.block is not None and m.streams.block.site.frame is m.frame
+    if launches and is_own_statement and not sources and not hints.LIKE_A_LOOKUP.search(name):
+        accesses.on_unseen_memory(m, site)
     if has_stream:
         _doubt_streams_in(m, given)
     return _result(m, path, name, given, sources, skipped)
