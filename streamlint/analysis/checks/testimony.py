@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from streamlint.analysis.checks.activity import is_tensor
-from streamlint.analysis.checks.policy import Policy
+from streamlint.analysis.checks.policy.judge import Policy
 from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse
 from streamlint.analysis.domain.trace import Place
 from streamlint.analysis.domain.verdicts import Reason, Verdict

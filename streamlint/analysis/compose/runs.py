@@ -9,7 +9,8 @@ from streamlint.analysis.checks import contradictions
 from streamlint.analysis.checks.activity import Activity
 from streamlint.analysis.checks.needless import NeedlessFinder
 from streamlint.analysis.checks.ordering import Ordering
-from streamlint.analysis.checks.policy import Policy, Surroundings
+from streamlint.analysis.checks.policy.evidence import Surroundings
+from streamlint.analysis.checks.policy.judge import Policy
 from streamlint.analysis.checks.races import RaceFinder
 from streamlint.analysis.checks.reuse import ReuseFinder
 from streamlint.analysis.compose.caller import Caller

@@ -7,7 +7,7 @@ from collections.abc import Collection, Hashable
 from functools import partial
 from typing import NamedTuple
 
-from streamlint.analysis.checks.policy import Waits
+from streamlint.analysis.checks.policy.evidence import Waits
 from streamlint.analysis.compose import entries, runs, summarise
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.runs import Run

@@ -1,0 +1,114 @@
+"""What keeps any hand-off unverified: its streams, its memory or its paths are not known well enough."""
+
+from __future__ import annotations
+
+from streamlint.analysis.checks.activity import is_tensor
+from streamlint.analysis.checks.policy.evidence import NOT_PLAIN, Evidence, streams_of
+from streamlint.analysis.domain import regions
+from streamlint.analysis.domain.hazards import Basis, Futility, Race, Reuse, with_statement
+from streamlint.analysis.domain.trace import (
+    Access,
+    Birth,
+    EntryCall,
+    Place,
+    Stream,
+    StreamKind,
+    Via,
+)
+from streamlint.analysis.domain.verdicts import Reason
+
+
+def about_streams(e: Evidence, hazard: Race | Reuse) -> Reason | None:
+    a, b = streams_of(hazard)
+    if a.is_side and b.is_side and e.identity.may_be_same(a, b):
+        return Reason.UNKNOWN_STREAM
+    is_meant = isinstance(hazard, Race) and hazard.futility is Futility.NOT_YET_RECORDED
+    if not is_meant and not all(
+        _is_its_own(e, stream, hazard.launch.entry_call) for stream in (a, b) if stream.kind is StreamKind.SYMBOLIC
+    ):
+        return Reason.UNKNOWN_STREAM
+    devices = {stream.device for stream in (a, b, e.identity.entry)} - {None}
+    if (
+        (len(devices) > 1 and hazard.launch.storage.device is None)
+        or _spans_devices(hazard.launch)
+        or e.activity.trace.tours_devices
+    ):
+        return Reason.UNKNOWN_DEVICE
+    return None
+
+
+def _is_its_own(e: Evidence, stream: Stream, entry_call: EntryCall) -> bool:
+    """A stream from out of view differs from the caller's only if the author treats it so."""
+    activity, entry = e.activity, e.identity.entry
+    if stream.is_guess:
+        return False
+    waits = (edge for edges in activity.edges.values() for edge in edges if not edge.doubt)
+    if any(
+        stream in (each.source, each.target) and (each.target.kind is not StreamKind.MARK or not stream.is_argument)
+        for each in waits
+    ):
+        return True
+    if not stream.is_argument and any(p.stream is stream for found in activity.protections.values() for p in found):
+        return True
+    return stream.home is not None and any(
+        e.around.waits(*pair, ()).name_both for pair in ((entry, stream), (stream, entry))
+    )
+
+
+def _spans_devices(access: Access) -> bool:
+    """One `with` that enters two streams from out of view sets those of two devices."""
+    block = access.block
+    if block is None or block.parent is None or access.stream.kind is not StreamKind.SYMBOLIC:
+        return False
+    inner, outer = with_statement(block, access.site), with_statement(block.parent, access.site)
+    return inner.statement is outer.statement and inner.node is not outer.node
+
+
+def about_memory(e: Evidence, hazard: Race | Reuse) -> Reason | None:
+    storage = hazard.launch.storage
+    is_filled = hazard.launch.is_copy and hazard.launch.writes and hazard.basis is Basis.LEFT_PENDING
+    if storage.place is not Place.HOST and not is_tensor(storage) and not is_filled:
+        return Reason.UNKNOWN_VALUE
+    if isinstance(hazard, Reuse):
+        return None
+    first, second = hazard.first, hazard.second
+    if first.is_doubtful or second.is_doubtful:
+        return Reason.UNKNOWN_USE
+    is_field_of_result = storage.origin.birth is Birth.RETURNED and storage.is_attribute
+    if first.via is Via.BIRTH and is_field_of_result and not first.stream.is_side:
+        return Reason.UNKNOWN_VALUE
+    if (
+        first.via is Via.OPAQUE_CALL
+        and storage.place is Place.UNKNOWN
+        and storage.origin.birth is Birth.STANDING
+        and not first.stream.is_side
+    ):
+        # A call out of view may use old data on the host.
+        return Reason.UNKNOWN_VALUE
+    # Kernels that share an output write different parts of it.
+    is_shared_output = first.via in NOT_PLAIN and second.via in NOT_PLAIN and first.writes and first.stream.is_side
+    if regions.overlap(first.region, second.region) is None or (
+        is_shared_output and (second.writes or first.via is Via.OPAQUE_CALL)
+    ):
+        return Reason.UNKNOWN_ROWS
+    return None
+
+
+def about_paths(e: Evidence, hazard: Race | Reuse) -> Reason | None:
+    first, second = (hazard.first, hazard.second) if isinstance(hazard, Race) else (hazard.use, hazard.release)
+    mine, theirs = e.logic.abstractions(first.guard), e.logic.abstractions(second.guard)
+    # Each end rests on a condition that was simplified away, and the two may exclude each other.
+    if mine - theirs and theirs - mine:
+        return Reason.TANGLED_PATHS
+    return Reason.UNRELATED_BRANCHES if isinstance(hazard, Race) and _in_unrelated_branches(e, hazard) else None
+
+
+def _in_unrelated_branches(e: Evidence, race: Race) -> bool:
+    """Each end runs under a condition that the other lacks, and settings often exclude each other."""
+    first, second = race.first, race.second
+    # A result that one end makes and the other uses ties them together, and two calls are free to differ.
+    is_result = first.via is Via.BIRTH and first.storage.origin.birth is not Birth.EMPTY
+    if is_result or first.entry_call is not second.entry_call:
+        return False
+    pairs = ((first.branch, second.branch), (second.branch, first.branch))
+    return all(e.ordering.presuming(e.logic.without(*pair), race.paths) for pair in pairs)

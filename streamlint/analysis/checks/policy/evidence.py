@@ -1,0 +1,74 @@
+"""What a verdict may rest on: the trace, its order, and the rest of the project."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
+
+from streamlint.analysis.checks.activity import Activity
+from streamlint.analysis.checks.ordering import Identity, Ordering
+from streamlint.analysis.domain.guards import Logic
+from streamlint.analysis.domain.hazards import Race, Reuse
+from streamlint.analysis.domain.summary import Summary
+from streamlint.analysis.domain.trace import (
+    EntryCall,
+    Stream,
+    StreamKind,
+    Via,
+)
+from streamlint.project.definitions import Definition
+
+NOT_PLAIN = (Via.OPAQUE_CALL, Via.KERNEL)
+
+
+class Waits(NamedTuple):
+    """What other functions of the project do to make one stream wait for another."""
+
+    exist: bool
+    stand_alone: bool
+    """One of them waits for work that it has not launched itself, so a caller may use it in between."""
+    is_complete: bool
+    """False if more functions name the stream than were read."""
+    name_both: bool = False
+    """One of them is certainly between these two streams."""
+
+
+class Surroundings(Protocol):
+    def waits(self, source: Stream, target: Stream, entry_calls: Collection[EntryCall]) -> Waits:
+        """Leaves out the functions that `entry_calls` call."""
+
+    def summary(self, definition: Definition) -> Summary: ...
+
+    def namesakes(self, name: str) -> list[Definition]:
+        """The project's few methods that a call on an object of unknown class may mean."""
+
+    def ignores_events(self, entry_call: EntryCall) -> bool:
+        """Whether the project calls it, and no other function uses the events that it stores."""
+
+    def is_called(self, definition: Definition) -> bool: ...
+
+
+class Evidence(NamedTuple):
+    activity: Activity
+    ordering: Ordering
+    around: Surroundings
+
+    @property
+    def identity(self) -> Identity:
+        return self.ordering.identity
+
+    @property
+    def logic(self) -> Logic:
+        return self.ordering.logic
+
+
+def streams_of(hazard: Race | Reuse) -> tuple[Stream, Stream]:
+    return (
+        (hazard.first.stream, hazard.second.stream) if isinstance(hazard, Race) else (hazard.use.stream, hazard.owner)
+    )
+
+
+def is_safe_on_default(hazard: Race | Reuse) -> bool:
+    """Only a caller on a side stream makes it a fault."""
+    a, b = streams_of(hazard)
+    return StreamKind.ENTRY in (a.kind, b.kind) and (a.follows_default or b.follows_default)

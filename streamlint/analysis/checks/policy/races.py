@@ -1,0 +1,220 @@
+"""Weighs a race that nothing in view orders."""
+
+from __future__ import annotations
+
+from streamlint.analysis.checks.ordering import Launch
+from streamlint.analysis.checks.policy import sequences
+from streamlint.analysis.checks.policy.evidence import NOT_PLAIN, Evidence, is_safe_on_default
+from streamlint.analysis.domain.hazards import Basis, Race
+from streamlint.analysis.domain.trace import (
+    HOST,
+    WORKER,
+    Access,
+    Birth,
+    StreamKind,
+    Via,
+)
+from streamlint.analysis.domain.verdicts import Reason
+
+
+def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
+    """A reason for silence, or else the contradiction that stands in for an end out of view, if one is needed."""
+    first, second, basis = race.first, race.second, race.basis
+    if race.launch.rests_on_flag and (has_unseen_callers or basis not in (Basis.IN_VIEW, Basis.SEQUENCE)):
+        return Reason.CALLERS_OUT_OF_VIEW
+    if first.stream.kind is StreamKind.COLLECTIVE:
+        return _weigh_collective(e, race)
+    if is_safe_on_default(race) and (has_unseen_callers or second.site.frame.caller is not None):
+        return Reason.CALLERS_OUT_OF_VIEW
+    is_fresh_block = first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY
+    if is_fresh_block and (has_unseen_callers or _is_idle_since_fork(e, race)):
+        return Reason.HOLDER_OUT_OF_VIEW
+    if basis is Basis.IN_VIEW and has_unseen_callers and _is_left_to_callers(e, race.launch):
+        return Reason.CALLERS_OUT_OF_VIEW
+    if first.via is Via.BIRTH and first.storage.origin.birth is Birth.RETURNED and _may_be_looked_up(e, race):
+        return Reason.UNKNOWN_VALUE
+    if race.futility is not None or basis is Basis.IN_VIEW:
+        return ""
+    if basis is Basis.SEQUENCE:
+        if second.stream is HOST and _is_awaited_by_a_stream_only(e, race):
+            return ""
+        if has_unseen_callers and Via.OPAQUE_CALL in (first.via, second.via):
+            return Reason.CALLERS_OUT_OF_VIEW
+        if _is_set_up(first) and second.stream.is_side and first.entry_call.definition != second.entry_call.definition:
+            return Reason.OTHER_END_OUT_OF_VIEW
+        is_refill = not first.writes and first.site.frame.function is second.site.frame.function
+        if second.stream is HOST and has_unseen_callers and not is_refill:
+            # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
+            return Reason.CALLERS_OUT_OF_VIEW
+        return sequences.weigh(e, first.stream, second.stream, first.entry_call, second.entry_call, has_unseen_callers)
+    if basis is Basis.LOOKUP and first.stream.is_side:
+        if any(each.stream is second.stream for each in e.activity.protections.get(first.storage, ())):
+            # Its `record_stream` says that it was made on another stream.
+            return ""
+        is_forked = e.activity.forks(first.stream, first.entry_call) and first.storage.is_tensor
+        return (
+            ""
+            if is_forked
+            and first.storage.origin.skip is None
+            and second.via not in NOT_PLAIN
+            and first.storage.container is None
+            else Reason.UNKNOWN_VALUE
+        )
+    if basis in (Basis.RESULT, Basis.LEFT_PENDING):
+        return _weigh_missing_join(e, race, has_unseen_callers)
+    return _weigh_missing_fork(e, race, has_unseen_callers)
+
+
+def _weigh_collective(e: Evidence, race: Race) -> Reason | str:
+    first, second = race.first, race.second
+    if first.rests_on_flag:
+        return Reason.CALLERS_OUT_OF_VIEW
+    launch = Launch((first.stream,), first.index, first.entry_call)
+    by_the_end = e.ordering.between(launch, second.stream, second.entry_call.end, race.paths)
+    if (
+        race.basis is Basis.SEQUENCE
+        and by_the_end.holds
+        and second.site.frame.function is not first.site.frame.function
+    ):
+        return "this function waits for it only afterwards"
+    is_kept = first.entry_call.leaves_a_handle_on(first.stream)
+    if is_kept and (
+        second.via is Via.OPAQUE_CALL or e.ordering.presuming(e.logic.without(first.guard, race.paths), first.guard)
+    ):
+        # The handle is stored for later, and the use is out of view or lies on other paths.
+        return Reason.WAITED_ELSEWHERE
+    launcher, user = first.site.frame, second.site.frame
+    is_next_step = (
+        launcher is not user and launcher.function is user.function
+    ) or first.entry_call is not second.entry_call
+    if race.basis is Basis.RESULT and first.entry_call.is_protocol and first.writes and not is_kept:
+        return ""
+    return Reason.WAITED_ELSEWHERE if is_next_step or race.basis is not Basis.IN_VIEW else ""
+
+
+def _weigh_missing_fork(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
+    use = race.second
+    stream, entry_call, storage = use.stream, use.entry_call, use.storage
+    if not stream.is_side:
+        return Reason.UNKNOWN_STREAM
+    is_certain = race.basis is Basis.ARGUMENT and not has_unseen_callers
+    joins = e.activity.joins(stream, entry_call)
+    # A host that waits for each stage needs no waits between streams.
+    is_joined = any(edge.target is not HOST for edge in joins)
+    is_stage = bool(joins) and not is_joined and entry_call.name != WORKER
+    if is_stage and has_unseen_callers and race.basis is Basis.ARGUMENT:
+        return Reason.CALLERS_OUT_OF_VIEW
+    if race.basis is Basis.LASTING:
+        if storage.container is None and not storage.is_gradient:
+            # The users of an object's own buffer are its methods, and pairing them decides.
+            return Reason.OTHER_END_OUT_OF_VIEW
+        is_lent = any(protection.stream is stream for protection in e.activity.protections.get(storage, ()))
+        if not (
+            is_lent or use.writes or use.is_copy or storage.is_gradient or (storage.is_presumed_tensor and is_joined)
+        ):
+            return Reason.OTHER_END_OUT_OF_VIEW
+    own = e.identity.waits_for_side_events
+    forks = [edge for edge in e.activity.forks(stream, entry_call) if edge.site.node not in own]
+    if not is_certain and (stream.is_argument or any(each.index < use.index for each in forks)):
+        return Reason.CALLERS_OUT_OF_VIEW
+    elsewhere = e.around.waits(race.first.stream, stream, [entry_call])
+    if elsewhere.stand_alone:
+        return Reason.WAITED_ELSEWHERE
+    if is_certain:
+        return "" if joins or not stream.is_argument else Reason.CALLERS_OUT_OF_VIEW
+    if not elsewhere.is_complete:
+        return Reason.CALLERS_OUT_OF_VIEW
+    if not elsewhere.exist and stream.is_private:
+        return "nothing in the project ever makes {stream} wait"
+    return (
+        "this function waits for {stream}, but never makes it wait"
+        if race.basis is Basis.ARGUMENT and is_joined
+        else Reason.WAITED_ELSEWHERE
+    )
+
+
+def _weigh_missing_join(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
+    work, use = race.first, race.second
+    stream, entry_call = work.stream, work.entry_call
+    if not work.writes:
+        return Reason.OTHER_END_OUT_OF_VIEW
+    is_forgotten = stream in entry_call.recorded and e.around.ignores_events(entry_call)
+    if (
+        stream in entry_call.promised
+        or (stream in entry_call.recorded and not is_forgotten)
+        or (stream.is_argument and not e.activity.joins(stream, entry_call))
+    ):
+        return Reason.WAITED_ELSEWHERE
+    if use.stream is HOST and not is_forgotten:
+        is_plain_download = (
+            race.basis is Basis.RESULT and not stream.is_side and work.storage.origin.entry_call is entry_call
+        )
+        is_public = entry_call.definition is not None and not entry_call.name.startswith("_")
+        if not (is_plain_download and is_public) or has_unseen_callers or entry_call.is_protocol:
+            return Reason.OTHER_END_OUT_OF_VIEW
+    elsewhere = e.around.waits(stream, use.stream, [entry_call])
+    if elsewhere.stand_alone:
+        return Reason.WAITED_ELSEWHERE
+    if race.basis is Basis.LEFT_PENDING and any(
+        edge.index < work.index for edge in e.activity.joins(stream, entry_call)
+    ):
+        # The next call waits for what this one leaves.
+        return Reason.WAITED_ELSEWHERE
+    if race.basis is Basis.RESULT and not has_unseen_callers:
+        return ""
+    if not elsewhere.is_complete:
+        return Reason.CALLERS_OUT_OF_VIEW
+    if is_forgotten and not elsewhere.exist:
+        return "nothing in the project waits for {stream} or for the event that it records"
+    if not elsewhere.exist and stream.is_private:
+        return "nothing in the project ever waits for {stream}"
+    is_forked = race.basis is Basis.RESULT and e.activity.forks(stream, entry_call)
+    return "this function makes {stream} wait, but never waits for it" if is_forked else Reason.WAITED_ELSEWHERE
+
+
+def _is_awaited_by_a_stream_only(e: Evidence, race: Race) -> bool:
+    """The reader waits for the download's event, with a stream where it takes the host."""
+    first, second = race.first, race.second
+    return first.writes and any(
+        first.index < mark.index and mark.source is first.stream
+        for wait in e.activity.edges[second.entry_call]
+        if wait.index < second.index and wait.site.frame is second.site.frame
+        for mark in e.activity.recordings.get(wait.source, ())
+    )
+
+
+def _is_idle_since_fork(e: Evidence, race: Race) -> bool:
+    """A fresh block is at risk only if work that the side stream has not waited for has just freed it."""
+    first, second = race.first, race.second
+    forks = [edge.index for edge in e.activity.forks(second.stream, second.entry_call) if edge.index < second.index]
+    made = (storage.origin for storage in e.activity.trace.allocations if storage.is_tensor)
+    return bool(forks) and not any(
+        forks[-1] < origin.index < first.index and origin.birth is not Birth.EMPTY and origin.block is None
+        for origin in made
+    )
+
+
+def _is_left_to_callers(e: Evidence, launch: Access) -> bool:
+    """A stream that is passed in, and that the function never orders with another, may be its caller's own."""
+    stream, call = launch.stream, launch.entry_call
+    waits = (*e.activity.forks(stream, call), *e.activity.joins(stream, call))
+    return stream.is_argument and all(edge.target is HOST for edge in waits)
+
+
+def _may_be_looked_up(e: Evidence, race: Race) -> bool:
+    """A call out of view may only fetch an old tensor, so more has to show that the fork is missing."""
+    stream, call = race.second.stream, race.second.entry_call
+    if not race.forks or race.futility is not None:
+        return False
+    is_own = stream.is_private or bool(e.activity.joins(stream, call))
+    return not is_own or (bool(e.activity.forks(stream, call)) and race.second.via is not Via.OPERATION)
+
+
+def _is_set_up(access: Access) -> bool:
+    """A buffer or table that is made from no input is made once, and long before the work starts."""
+    if access.via is not Via.BIRTH or access.stream.is_side:
+        return False
+    ancestors = [access.storage]
+    for storage in ancestors:
+        ancestors += (source for source in storage.origin.sources if source not in ancestors)
+    return not any(each.origin.birth in (Birth.GIVEN, Birth.RETURNED) or each.is_gradient for each in ancestors)

@@ -1,0 +1,64 @@
+"""Weighs memory that nothing in view keeps from being reused."""
+
+from __future__ import annotations
+
+from streamlint.analysis.checks.activity import is_computed
+from streamlint.analysis.checks.policy import sequences
+from streamlint.analysis.checks.policy.evidence import Evidence
+from streamlint.analysis.domain.hazards import Basis, Reuse
+from streamlint.analysis.domain.trace import (
+    Birth,
+    Protect,
+)
+from streamlint.analysis.domain.verdicts import Reason
+from streamlint.models import python
+from streamlint.source import ir
+
+
+def weigh(e: Evidence, reuse: Reuse, has_unseen_callers: bool) -> Reason | str:
+    use, release, allocation, basis = reuse.use, reuse.release, reuse.allocation, reuse.basis
+    storage, entry_call = use.storage, use.entry_call
+    if allocation.birth is Birth.RETURNED and (storage.is_attribute or not is_computed(allocation)):
+        return Reason.HOLDER_OUT_OF_VIEW
+    is_kept = not (storage.is_displaced or release.is_explicit)
+    maker = allocation.site.frame.function if allocation.site else None
+    if maker and maker.name in python.CONSTRUCTORS and use.site.frame.function is not maker and is_kept:
+        # It goes with its object, and whether that is still at work then rests on how the caller's loop ends.
+        return Reason.HOLDER_OUT_OF_VIEW
+    if basis is Basis.LEFT_PENDING:
+        is_pointless = reuse.owner.is_side and reuse.misplaced is not None and _names_current(reuse.misplaced)
+        is_forked = e.activity.forks(reuse.owner, entry_call)
+        return "nothing else protects it" if is_pointless and not is_forked else Reason.HOLDER_OUT_OF_VIEW
+    if basis is Basis.LASTING:
+        is_freed = storage.is_gradient or release.is_explicit or use.is_copy
+        return "" if is_freed and use.entry_call is release.entry_call and not use.writes else Reason.HOLDER_OUT_OF_VIEW
+    if basis is Basis.IN_VIEW:
+        is_left_to_caller = reuse.next_allocation is None and entry_call.leaves_a_handle_on(use.stream)
+        if is_left_to_caller and has_unseen_callers:
+            return Reason.WAITED_ELSEWHERE
+        is_held = allocation.birth is Birth.RETURNED and allocation.block is None and not storage.is_tensor
+        return Reason.HOLDER_OUT_OF_VIEW if is_held else ""
+    if use.stream.is_side and release.by_caller:
+        is_promised = entry_call.leaves_a_handle_on(use.stream) or use.stream.is_argument
+        if (
+            basis is Basis.RESULT
+            or is_promised
+            or has_unseen_callers
+            or e.around.waits(use.stream, reuse.owner, [entry_call]).exist
+        ):
+            return Reason.HOLDER_OUT_OF_VIEW
+        return ""
+    if storage.handover and reuse.next_allocation and reuse.next_allocation.entry_call is entry_call:
+        return ""
+    if basis is Basis.RESULT and has_unseen_callers:
+        return Reason.CALLERS_OUT_OF_VIEW
+    if reuse.owner in entry_call.promised:
+        return Reason.WAITED_ELSEWHERE
+    later = reuse.next_allocation.entry_call if reuse.next_allocation else release.entry_call
+    return sequences.weigh(e, use.stream, reuse.owner, entry_call, later, has_unseen_callers)
+
+
+def _names_current(record: Protect) -> bool:
+    """`record_stream(current_stream())` inside the block was meant for the stream outside it."""
+    node = record.site.node
+    return isinstance(node, ir.Call) and any(isinstance(argument, ir.Call) for argument in node.args)

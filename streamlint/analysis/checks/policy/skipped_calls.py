@@ -1,0 +1,83 @@
+"""The last look before a fault is reported: the calls that were not run in place."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterator
+
+from streamlint.analysis.checks.policy.evidence import Evidence
+from streamlint.analysis.domain.hazards import Race, Reuse
+from streamlint.analysis.domain.summary import Certainty, Summary, end_of
+from streamlint.analysis.domain.trace import (
+    Skip,
+    Via,
+)
+from streamlint.analysis.domain.verdicts import Reason, Verdict
+from streamlint.project.definitions import Definition
+
+_MAX_SUMMARIES = 16
+
+
+_SUMMARY_DEPTH = 2
+
+
+def look_into(e: Evidence, hazard: Race | Reuse) -> Verdict | Reason:
+    """Asks the summaries of the calls that were passed over, at the two ends and between them."""
+    if isinstance(hazard, Race):
+        ends, source, target = [hazard.first, hazard.second], hazard.first.stream, hazard.second.stream
+        start, end = hazard.first.index, hazard.second.index
+    else:
+        ends, source, target = [hazard.use], hazard.use.stream, hazard.owner
+        start, end = (
+            hazard.use.index,
+            hazard.next_allocation.index if hazard.next_allocation else hazard.release.entry_call.end,
+        )
+    storage = ends[0].storage
+    for skip in (access.skip for access in ends):
+        if skip is not None and skip.callee is not None and storage in skip.parameters:
+            summary = e.around.summary(skip.callee)
+            if skip.parameters[storage] not in summary.reads | summary.writes:
+                return summary.incomplete or Verdict.ORDERED
+    maker = storage.origin.skip
+    for skip in (*(end.skip for end in ends), maker if ends[0].via is Via.BIRTH else None):
+        if skip is not None and skip.callee and any(each.links for each in _summaries(e, [skip.callee])):
+            # It deals with streams, so it may not do its work on the current one.
+            return Reason.CALL_OUT_OF_VIEW
+    rests_on_maker = isinstance(hazard, Reuse) or ends[0].via is Via.BIRTH
+    if maker and maker.callee and rests_on_maker and not e.around.summary(maker.callee).makes_result:
+        return Reason.UNKNOWN_VALUE
+    skips = [
+        each
+        for each in e.activity.trace.events
+        if isinstance(each, Skip) and start < each.index < end and e.logic.both(each.guard, hazard.paths)
+    ]
+    # The calls that make or use the tensor are among them: they may wait before they return.
+    for skip in [*skips, *([maker] if maker and ends[0].via is Via.BIRTH else [])]:
+        if (
+            isinstance(hazard, Reuse)
+            and skip.callee
+            and skip.parameters.get(storage) in e.around.summary(skip.callee).keeps
+        ):
+            return Reason.HOLDER_OUT_OF_VIEW
+        callees = [skip.callee] if skip.callee else e.around.namesakes(skip.name)
+        is_current = any(stream is source for _, stream in skip.streams)
+        for summary in _summaries(e, callees):
+            if any(link.orders(end_of(source), end_of(target)) for link in summary.links):
+                return Reason.CALL_OUT_OF_VIEW
+            if (
+                is_current
+                and summary.blocks_host is Certainty.ALWAYS
+                and skip is not maker
+                and skip is not ends[-1].skip
+            ):
+                return Reason.MAY_BLOCK
+    return Verdict.FAULTY
+
+
+def _summaries(e: Evidence, callees: list[Definition]) -> Iterator[Summary]:
+    pending = deque((callee, 1) for callee in callees)
+    for _ in range(_MAX_SUMMARIES):
+        if pending:
+            callee, depth = pending.popleft()
+            yield (summary := e.around.summary(callee))
+            pending += ((inner, depth + 1) for inner in summary.callees if depth < _SUMMARY_DEPTH)
