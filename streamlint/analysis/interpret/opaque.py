@@ -140,7 +140,8 @@ def _run(
                     access.skip, access.is_copy = skipped, storage.is_tensor and bool(hints.LIKE_A_COPY.search(name))
                     access.is_doubtful = is_doubtful
     is_own_statement = m.streams.block is not None and m.streams.block.site.frame is m.frame
-    if launches and is_own_statement and not sources and not hints.LIKE_A_LOOKUP.search(name):
+    is_objects_work = receiver is not None and not sources and not hints.LIKE_A_LOOKUP.search(name)
+    if launches and is_own_statement and is_objects_work:
         accesses.on_unseen_memory(m, site)
     if has_stream:
         _doubt_streams_in(m, given)
