@@ -99,4 +99,6 @@ KERNEL_STORES = re.compile(r"store$|atomic_")
 # A kernel that calls one of these, or loads in the test of a `while`, waits for a flag that another stream sets.
 # Triton's `gdc_wait` waits only for the kernel before it on its own stream.
 KERNEL_WAITS = re.compile(r"(^|(?<!gdc)_)(wait|spin|acquire)(_|$)")
+# The driver's stream memory operations wait for such a flag too.
+STREAM_WAITS_FOR_FLAG = re.compile(r"StreamWaitValue")
 KERNEL_POLLS = re.compile(r"^(load|ld)(_|$)|atomic_")

@@ -141,3 +141,7 @@ PINNED = "pin_memory"
 DEVICE = "device"
 DTYPE = "dtype"
 OUTPUT_KEYWORDS = words("out output output_tensor")
+
+
+# Every positional argument of these is a size.
+MADE_FROM_SIZES = words("empty zeros ones new_empty new_zeros")

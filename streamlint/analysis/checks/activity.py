@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 from streamlint.analysis.domain.trace import (
     Access,
@@ -94,6 +95,16 @@ class Activity:
 
     def launches_between(self, stream: Stream, start: int, end: int) -> bool:
         return self.last_launch(stream, end) > start
+
+    def has_used_tensors(self, stream: Stream, entry_call: EntryCall, before: int) -> bool:
+        """Whether the call has certainly launched work there, which a call on values of unknown kind need not be."""
+        used = ((a.index, a.storage) for a in self.accesses if a.stream is stream and a.via is not Via.CALLER)
+        made = (
+            (storage.origin.index, storage)
+            for storage in self.trace.allocations
+            if storage.origin.birth is not Birth.EMPTY and any(each is stream for _, each in storage.origin.streams)
+        )
+        return any(entry_call.start < index < before and is_tensor(storage) for index, storage in chain(used, made))
 
     def sources_of(self, edge: Edge) -> list[Stream]:
         """The streams that a wait is for, through the event that it names."""

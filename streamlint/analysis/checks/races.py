@@ -15,7 +15,18 @@ from streamlint.analysis.domain import regions
 from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.guards import TRUE
 from streamlint.analysis.domain.hazards import Basis, Race
-from streamlint.analysis.domain.trace import HOST, Access, Birth, EntryCall, Place, Storage, Stream, StreamKind, Via
+from streamlint.analysis.domain.trace import (
+    HOST,
+    Access,
+    Birth,
+    EntryCall,
+    Place,
+    Release,
+    Storage,
+    Stream,
+    StreamKind,
+    Via,
+)
 from streamlint.models.operators import operator
 from streamlint.source import ir
 from streamlint.source.walking import last_name
@@ -60,8 +71,12 @@ class RaceFinder:
         return sorted((race for races in found.values() for race in races), key=lambda race: race.second.index)
 
     def _all(self) -> Iterator[Race]:
-        for access in self._activity.accesses:
-            yield from self._races_ending_at(access)
+        for event in self._trace.events:
+            if isinstance(event, Access):
+                yield from self._races_ending_at(event)
+            elif isinstance(event, Release) and event.is_explicit:
+                # What the tensor gets next is other memory. Whether the old block goes too early is a matter of reuse.
+                self._history[event.storage] = []
         for entry_call in self._activity.first_calls if self._caller_continues else ():
             yield from self._left_pending(entry_call)
 
@@ -97,6 +112,9 @@ class RaceFinder:
             return second.via not in (Via.COLLECTIVE, Via.HANDOFF)
         if second.via is Via.RELEASE:
             return False
+        if second.stream is HOST and first.writes and not second.writes and first.site.node is second.site.node:
+            # The statement that downloads a tensor is not given the download.
+            return False
         if second.stream is HOST and second.writes and second.constant is not None:
             fills = (a.constant for a in self._activity.accesses if a.storage is first.storage and a.writes)
             return any(constant != second.constant for constant in fills) or not self._was_filled(first)
@@ -119,7 +137,7 @@ class RaceFinder:
             )
             launch = Launch(tuple(streams) or launch.streams, first.entry_call.start, None)
         elif first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY:
-            is_callers = self._activity.last_launch(first.stream, first.index) < first.entry_call.start
+            is_callers = not self._activity.has_used_tensors(first.stream, first.entry_call, first.index)
             if is_callers and basis is Basis.IN_VIEW and not first.stream.is_side and self._caller_continues:
                 basis = Basis.ARGUMENT
             # Only earlier work of its stream can still be using a fresh block.

@@ -44,7 +44,8 @@ class Witness(NamedTuple):
             return _Account.CANNOT_TELL if not same and (self.was_cut_short or spans_calls) else _Account.CLEARS
         # A function that refills its own upload is wrong unless its callers certainly block the host.
         is_refill = spans_calls and hazard.kind == "host-sync"
-        return _Account.SPEAKS if any(map(_is_telling, unsettled)) and not is_refill else _Account.CANNOT_TELL
+        is_told = any(_is_telling(each, hazard) for each in unsettled)
+        return _Account.SPEAKS if is_told and not is_refill else _Account.CANNOT_TELL
 
 
 class Testimony(NamedTuple):
@@ -71,7 +72,10 @@ class Testimony(NamedTuple):
         return policy.judge(hazard, has_unseen_callers=self.exist)
 
 
-def _is_telling(hand_off: HandOff) -> bool:
+def _is_telling(hand_off: HandOff, alone: Race | Reuse) -> bool:
     """Whether a caller gave grounds for its verdict, and was not just too much for the analysis."""
     storage = hand_off.hazard.launch.storage
+    if alone.basis is Basis.ARGUMENT and alone.kind == "fork" and hand_off.reason is Reason.OTHER_END_OUT_OF_VIEW:
+        # It passes on a field, and knows no more of who wrote that.
+        return False
     return hand_off.reason not in _LIMITS and (is_tensor(storage) or storage.place is Place.HOST)

@@ -11,7 +11,7 @@ from streamlint.analysis.checks.policy.evidence import Waits
 from streamlint.analysis.compose import entries, runs, summarise
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.runs import Run
-from streamlint.analysis.domain.summary import ANY_END, Summary, end_of
+from streamlint.analysis.domain.summary import ANY_END, Certainty, Summary, end_of
 from streamlint.analysis.domain.trace import EntryCall, Home, Stream
 from streamlint.analysis.domain.verdicts import Reason
 from streamlint.analysis.interpret import classes
@@ -23,6 +23,7 @@ from streamlint.project.definitions import Definition
 from streamlint.source import ir
 
 _MAX_WAITERS_READ = 24
+_MAX_CALLERS_READ = 6
 _RETURNS = r"return .*\b{}\b"
 _HANDS_ON = r"(?:return |yield |in |(?<!record_event)[(,=]\s*)[\w.]*\b{}\b(?!\.record\(| is | *=[^=])"
 
@@ -77,6 +78,10 @@ class Survey:
     def is_called(self, definition: Definition) -> bool:
         return bool(self.callers(Root.of(definition)).roots)
 
+    def has_blocking_caller(self, definition: Definition) -> bool:
+        callers = (root.definition for root in self.callers(Root.of(definition)).roots[:_MAX_CALLERS_READ])
+        return any(self.summary(caller).blocks_host is not Certainty.NEVER for caller in callers)
+
     def callers(self, root: Root) -> Callers:
         if root not in self._callers:
             self._callers[root] = Callers([], True) if root.is_script else self._find_callers(root)
@@ -111,8 +116,14 @@ class Survey:
                     and use.owner is not None
                     and self._graph.inherits(*root.cls, use.owner)
                 )
-                roots.append(Root(use, root.cls) if is_inherited else Root.of(use))
+                if not (is_inherited and self._is_replaced(use, root)):
+                    roots.append(Root(use, root.cls) if is_inherited else Root.of(use))
         return Callers(list(dict.fromkeys(roots)), uses.is_complete)
+
+    def _is_replaced(self, inherited: Definition, root: Root) -> bool:
+        """Whether the root's class overrides the method, and never calls it."""
+        overrides = (each for each in self.methods(root) if each.name == inherited.name and each != inherited)
+        return any(f".{inherited.name}(" not in each.code for each in overrides)
 
     def methods(self, root: Root) -> list[Definition]:
         """Those of the root's class, inherited ones too."""

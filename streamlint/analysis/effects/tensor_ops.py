@@ -327,6 +327,9 @@ def call_create(m: Machine, name: str, call: Call) -> Value:
     birth = Birth.EMPTY if name in tensors.UNINITIALISED else Birth.COMPUTED
     result = new_tensor(m, call.site, place, birth=birth, device=index if place is Place.DEVICE else None)
     storage = m.storage_of(result)
+    if _has_no_elements(name, call):
+        storage.origin = result.origin = m.standing
+        storage.is_persistent = True
     storage.pinned, storage.may_be_host = pinned, place is Place.UNKNOWN and device is NONE and not is_like
     if is_like and device is NONE:
         storage.like = next((m.storage_of(symbol) for _, symbol in operands_in(m, call.args[:1])), None)
@@ -337,6 +340,12 @@ def call_create(m: Machine, name: str, call: Call) -> Value:
         accesses.note_launch(m)
         old_torch.note_random(m, name, call, result)
     return result
+
+
+def _has_no_elements(name: str, call: Call) -> bool:
+    """Such a placeholder owns no memory."""
+    sizes = [size for value in call.args for _, size in getattr(value, "entries", [(TRUE, value)])]
+    return name in tensors.MADE_FROM_SIZES and any(isinstance(size, Const) and size.value == 0 for size in sizes)
 
 
 def to_python(m: Machine, values: list[Value], site: Site, *, known_tensors_only: bool = False) -> None:
@@ -428,7 +437,10 @@ def _is_gathering(index: Value) -> bool:
 def is_index_tensor(index: Value) -> bool:
     is_table = isinstance(index, Symbol) and index.role is Role.UNKNOWN and hints.LIKE_A_TABLE.search(index.name)
     # A parameter is the key of a dict, never an index.
-    return bool(is_table) or (is_known_tensor(index) and not hints.LIKE_A_WEIGHT.search(getattr(index, "name", "")))
+    is_parameter = isinstance(index, Symbol) and (
+        ("initially", "grad") in index.cells or hints.LIKE_A_WEIGHT.search(index.name)
+    )
+    return bool(is_table) or (is_known_tensor(index) and not is_parameter)
 
 
 def read_index(m: Machine, tensor: Symbol, index: Value, site: Site) -> Value:

@@ -126,6 +126,8 @@ def positions(m: Machine, sequence: Sequence, index: Value) -> list[tuple[Guard,
         return [(logic.both(g, h), at) for g, option in index.options for h, at in positions(m, sequence, option)]
     present = [at for at, (guard, _) in enumerate(entries) if logic.both(guard, m.live)]
     if isinstance(index, Const) and isinstance(index.value, int):
+        if not sequence.counted:
+            m.heap.selectors.setdefault((m.entry_call, min(len(present), MAX_RING)), [])
         skipped = index.value if index.value >= 0 else -index.value - 1
         return _after_skipping(m, entries, present if index.value >= 0 else present[::-1], skipped)
     present = present[:MAX_RING]

@@ -97,7 +97,8 @@ def call_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | 
 
 def _stream_method(m: Machine, receiver: Symbol, name: str, call: Call) -> Value | None:
     effect = device_api.METHODS.get(name)
-    count = len(call.everything())
+    # `*args` and `**kwargs` together stand for the one stream that is passed on.
+    count = len(call.args) + len(call.kwargs) or bool(call.spread)
     if effect is None or count > (3 if effect is Effect.CAPTURE_BEGIN else 1):
         return None
     if receiver.role in (Role.UNKNOWN, Role.OBJECT):

@@ -12,7 +12,7 @@ from streamlint.analysis.effects import stream_ops, tensor_ops
 from streamlint.analysis.interpret import callbacks, classes, fields, suspension
 from streamlint.analysis.state import accesses, contents
 from streamlint.analysis.state.machine import Machine
-from streamlint.models import hints, python, tensors
+from streamlint.models import foreign, hints, python, tensors
 
 
 def call(m: Machine, callee: Symbol | None, receiver: Symbol | None, name: str, given: Call) -> Value:
@@ -32,6 +32,10 @@ def call(m: Machine, callee: Symbol | None, receiver: Symbol | None, name: str, 
 
 
 def call_library(m: Machine, dotted: str, given: Call) -> Value:
+    if foreign.STREAM_WAITS_FOR_FLAG.search(dotted):
+        for guard, stream in stream_ops.streams_in(m, given.argument(0)):
+            m.order(ANY, stream, given.site, guard, doubt=Reason.SIGNALLED)
+        return m.unknown()
     return _run(m, (dotted,), None, dotted.rpartition(".")[2], given)
 
 
@@ -145,7 +149,8 @@ def _run(
         accesses.on_unseen_memory(m, site)
     if has_stream:
         _doubt_streams_in(m, given)
-    return _result(m, path, name, given, sources, skipped)
+    # What is made by a call that is given a stream may carry that stream with it.
+    return _result(m, path, name, given, [] if handles else sources, skipped)
 
 
 def _runs_model(m: Machine, path: tuple[Hashable, ...], receiver: Symbol | None, name: str) -> bool:

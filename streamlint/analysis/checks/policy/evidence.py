@@ -47,6 +47,9 @@ class Surroundings(Protocol):
 
     def is_called(self, definition: Definition) -> bool: ...
 
+    def has_blocking_caller(self, definition: Definition) -> bool:
+        """Whether a function that calls it also makes the host wait for the current stream."""
+
 
 class Evidence(NamedTuple):
     activity: Activity

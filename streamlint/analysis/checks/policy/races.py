@@ -35,9 +35,11 @@ def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
         return Reason.UNKNOWN_VALUE
     if race.futility is not None or basis is Basis.IN_VIEW:
         return ""
+    if basis is Basis.SEQUENCE and second.stream is HOST and _is_awaited_by_a_stream_only(e, race):
+        return ""
+    if basis in (Basis.SEQUENCE, Basis.LASTING) and has_unseen_callers and _may_be_drained(e, race):
+        return Reason.MAY_BLOCK
     if basis is Basis.SEQUENCE:
-        if second.stream is HOST and _is_awaited_by_a_stream_only(e, race):
-            return ""
         if has_unseen_callers and Via.OPAQUE_CALL in (first.via, second.via):
             return Reason.CALLERS_OUT_OF_VIEW
         if _is_set_up(first) and second.stream.is_side and first.entry_call.definition != second.entry_call.definition:
@@ -118,12 +120,15 @@ def _weigh_missing_fork(e: Evidence, race: Race, has_unseen_callers: bool) -> Re
     if not is_certain and (stream.is_argument or any(each.index < use.index for each in forks)):
         return Reason.CALLERS_OUT_OF_VIEW
     elsewhere = e.around.waits(race.first.stream, stream, [entry_call])
-    if elsewhere.stand_alone:
+    # An argument is new, so only a wait that is made for this very stream could come between it and the call.
+    if elsewhere.stand_alone and (elsewhere.name_both or race.basis is not Basis.ARGUMENT):
         return Reason.WAITED_ELSEWHERE
     if is_certain:
         return "" if joins or not stream.is_argument else Reason.CALLERS_OUT_OF_VIEW
     if not elsewhere.is_complete:
         return Reason.CALLERS_OUT_OF_VIEW
+    if race.basis is Basis.LOOKUP:
+        return Reason.UNKNOWN_VALUE
     if not elsewhere.exist and stream.is_private:
         return "nothing in the project ever makes {stream} wait"
     return (
@@ -138,10 +143,16 @@ def _weigh_missing_join(e: Evidence, race: Race, has_unseen_callers: bool) -> Re
     stream, entry_call = work.stream, work.entry_call
     if not work.writes:
         return Reason.OTHER_END_OUT_OF_VIEW
+    if race.basis is Basis.LEFT_PENDING and work.storage.origin.birth is Birth.RETURNED and not work.storage.is_tensor:
+        return Reason.UNKNOWN_VALUE
     is_forgotten = stream in entry_call.recorded and e.around.ignores_events(entry_call)
+    # A result that is recorded for the caller's stream is meant to be used there, whatever else is still under way.
+    is_ready = race.basis is Basis.RESULT and any(
+        each.stream is use.stream for each in e.activity.protections.get(work.storage, ())
+    )
     if (
         stream in entry_call.promised
-        or (stream in entry_call.recorded and not is_forgotten)
+        or (stream in entry_call.recorded and not (is_forgotten or is_ready))
         or (stream.is_argument and not e.activity.joins(stream, entry_call))
     ):
         return Reason.WAITED_ELSEWHERE
@@ -186,7 +197,8 @@ def _is_awaited_by_a_stream_only(e: Evidence, race: Race) -> bool:
 def _is_idle_since_fork(e: Evidence, race: Race) -> bool:
     """A fresh block is at risk only if work that the side stream has not waited for has just freed it."""
     first, second = race.first, race.second
-    forks = [edge.index for edge in e.activity.forks(second.stream, second.entry_call) if edge.index < second.index]
+    waits = (edge for edge in e.activity.edges[second.entry_call] if edge.index < second.index and not edge.doubt)
+    forks = [edge.index for edge in waits if edge.target.is_side and e.identity.may_be_same(edge.target, second.stream)]
     made = (storage.origin for storage in e.activity.trace.allocations if storage.is_tensor)
     return bool(forks) and not any(
         forks[-1] < origin.index < first.index and origin.birth is not Birth.EMPTY and origin.block is None
@@ -218,3 +230,9 @@ def _is_set_up(access: Access) -> bool:
     for storage in ancestors:
         ancestors += (source for source in storage.origin.sources if source not in ancestors)
     return not any(each.origin.birth in (Birth.GIVEN, Birth.RETURNED) or each.is_gradient for each in ancestors)
+
+
+def _may_be_drained(e: Evidence, race: Race) -> bool:
+    """What earlier calls left on the caller's stream is over, if that caller blocks the host between its calls."""
+    called = race.second.entry_call.definition
+    return not race.first.stream.is_side and called is not None and e.around.has_blocking_caller(called)

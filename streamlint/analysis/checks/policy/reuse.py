@@ -7,6 +7,7 @@ from streamlint.analysis.checks.policy import sequences
 from streamlint.analysis.checks.policy.evidence import Evidence
 from streamlint.analysis.domain.hazards import Basis, Reuse
 from streamlint.analysis.domain.trace import (
+    HOST,
     Birth,
     Protect,
 )
@@ -53,6 +54,9 @@ def weigh(e: Evidence, reuse: Reuse, has_unseen_callers: bool) -> Reason | str:
     if basis is Basis.RESULT and has_unseen_callers:
         return Reason.CALLERS_OUT_OF_VIEW
     if reuse.owner in entry_call.promised:
+        return Reason.WAITED_ELSEWHERE
+    if basis is Basis.SEQUENCE and e.around.waits(use.stream, HOST, [entry_call, release.entry_call]).stand_alone:
+        # A host that waits for the use may free the memory at once.
         return Reason.WAITED_ELSEWHERE
     later = reuse.next_allocation.entry_call if reuse.next_allocation else release.entry_call
     return sequences.weigh(e, use.stream, reuse.owner, entry_call, later, has_unseen_callers)

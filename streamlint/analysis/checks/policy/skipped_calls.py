@@ -39,7 +39,7 @@ def look_into(e: Evidence, hazard: Race | Reuse) -> Verdict | Reason:
             if skip.parameters[storage] not in summary.reads | summary.writes:
                 return summary.incomplete or Verdict.ORDERED
     maker = storage.origin.skip
-    for skip in (*(end.skip for end in ends), maker if ends[0].via is Via.BIRTH else None):
+    for skip in (ends[0].skip, maker if ends[0].via is Via.BIRTH else None):
         if skip is not None and skip.callee and any(each.links for each in _summaries(e, [skip.callee])):
             # It deals with streams, so it may not do its work on the current one.
             return Reason.CALL_OUT_OF_VIEW
