@@ -116,6 +116,7 @@ def _one_per_cause(hand_offs: list[HandOff]) -> list[HandOff]:
             is_unexplained,
             not is_tensor(hazard.launch.storage),
             _STRONGEST_FIRST.index(hazard.basis),
+            isinstance(hazard, Race) and hazard.first.via is Via.BIRTH and _is_blank(hazard.first.storage),
             _is_constant(hazard.launch.storage),
             isinstance(hazard, Race) and not hazard.first.writes,
         )
@@ -276,3 +277,8 @@ def _is_bystander(hazard: Race | Reuse) -> bool:
 
 def _is_constant(storage: Storage) -> bool:
     return storage.origin.birth is Birth.COMPUTED and not storage.origin.sources and not storage.is_written
+
+
+def _is_blank(storage: Storage) -> bool:
+    """A pending write of data explains a missing wait better than the earlier life of a fresh block."""
+    return storage.origin.birth is Birth.EMPTY

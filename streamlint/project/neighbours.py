@@ -33,6 +33,7 @@ class Neighbours:
         self._wrappers = wrappers
         self._resolver = Resolver(disk)
         self._files: dict[str, tuple[dict[str, bytes], list[Import]]] = {}
+        self._members: dict[tuple[str, str, bytes, int, int], frozenset[str]] = {}
         self._reached: dict[tuple[str, str, int], frozenset[str]] = {}
 
     def of(self, location: str, data: bytes) -> set[str]:
@@ -45,7 +46,14 @@ class Neighbours:
                 for name in wanted:
                     yield from self._member(home, name, code, levels, _REEXPORT_LEVELS)
 
-    def _member(self, home: str, name: str, code: bytes, levels: int, reexports: int) -> Iterator[str]:
+    def _member(self, home: str, name: str, code: bytes, levels: int, reexports: int) -> frozenset[str]:
+        """Packages that import each other reach one name in exponentially many ways."""
+        key = home, name, code, levels, reexports
+        if key not in self._members:
+            self._members[key] = frozenset(self._search(*key))
+        return self._members[key]
+
+    def _search(self, home: str, name: str, code: bytes, levels: int, reexports: int) -> Iterator[str]:
         definitions, imports = self._file(home)
         if name in definitions:
             yield from self._reach(home, name, levels)

@@ -2,7 +2,8 @@
 
 ## Why it matters
 The operators under `torch.ops._caffe2` run on a stream of Caffe2's and do not put torch's back. Later work runs
-on that stream, unordered with the work before it. The rule is silent when the target is torch 1.9 or later.
+on that stream, unordered with the work before it. The rule is silent when the target is torch 1.9 or later, or
+when none is declared and the project uses a function of such a release.
 
 ## Example
 ```diff

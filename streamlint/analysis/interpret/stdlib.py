@@ -275,6 +275,8 @@ _FUNCTIONS: dict[str, Callable[[Machine, Call], Value]] = {
     "dataclasses.fields": lambda m, given: introspection.call_fields(m, given),
     "tqdm.tqdm": _first,
     "tqdm.auto.tqdm": _first,
+    "weakref.proxy": _first,
+    "weakref.ref": lambda m, given: Partial(Reference("typing.cast"), [NONE, given.args[0]]),
     "typing.cast": lambda m, given: given.args[-1],
     "collections.namedtuple": _named_tuple,
     _RECORD_MAKER: _record,
