@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _IMPORT = rb"(?:from[ \t]+(\.*)([\w.]*)[ \t]+import[ \t]+(\([^)]*\)|[^\n#]*)|import[ \t]+([\w.]+))"
 _DEFINITION = rb"\n(?:async[ \t]+def|def|class)[ \t]+(\w+)"
+_WORD = rb"(\.?)(\w+)(\(?)"
 _CALL_LEVELS = 2
 _REEXPORT_LEVELS = 3
 _EVERYTHING = "*"
@@ -33,51 +34,55 @@ class Neighbours:
         self._wrappers = wrappers
         self._resolver = Resolver(disk)
         self._files: dict[str, tuple[dict[str, bytes], list[Import]]] = {}
-        self._members: dict[tuple[str, str, bytes, int, int], frozenset[str]] = {}
+        self._homes: dict[tuple[str, str, int], str | None] = {}
+        self._members: dict[tuple[str, str, frozenset[str], int, int], frozenset[str]] = {}
         self._reached: dict[tuple[str, str, int], frozenset[str]] = {}
 
     def of(self, location: str, data: bytes) -> set[str]:
         return set(self._through(location, _imports(data), data, _CALL_LEVELS)) - {location}
 
     def _through(self, location: str, imports: list[Import], code: bytes, levels: int) -> Iterator[str]:
+        used = None
         for dotted, level, names in imports:
             wanted = [name for name in names if name == _EVERYTHING or name.encode() in code]
-            if wanted and (home := self._resolver.resolve(location, dotted, level)):
+            if wanted and (home := self._resolve(location, dotted, level)):
+                used = _members_and_callees(code) if used is None else used
                 for name in wanted:
-                    yield from self._member(home, name, code, levels, _REEXPORT_LEVELS)
+                    yield from self._member(home, name, used, levels, _REEXPORT_LEVELS)
 
-    def _member(self, home: str, name: str, code: bytes, levels: int, reexports: int) -> frozenset[str]:
+    def _resolve(self, location: str, dotted: str, level: int) -> str | None:
+        key = location, dotted, level
+        if key not in self._homes:
+            self._homes[key] = self._resolver.resolve(*key)
+        return self._homes[key]
+
+    def _member(self, home: str, name: str, used: frozenset[str], levels: int, reexports: int) -> frozenset[str]:
         """Packages that import each other reach one name in exponentially many ways."""
-        key = home, name, code, levels, reexports
+        key = home, name, used, levels, reexports
         if key not in self._members:
             self._members[key] = frozenset(self._search(*key))
         return self._members[key]
 
-    def _search(self, home: str, name: str, code: bytes, levels: int, reexports: int) -> Iterator[str]:
+    def _search(self, home: str, name: str, used: frozenset[str], levels: int, reexports: int) -> Iterator[str]:
         definitions, imports = self._file(home)
         if name in definitions:
             yield from self._reach(home, name, levels)
             return
-        for used in definitions if name == _EVERYTHING else ():
-            if b".%s" % used.encode() in code or b"%s(" % used.encode() in code:
-                yield from self._reach(home, used, levels)
+        for each in used.intersection(definitions) if name == _EVERYTHING else ():
+            yield from self._reach(home, each, levels)
         if not reexports:
             return
         is_package = home.endswith((os.sep, "__init__.py"))
         for dotted, level, names in imports if is_package or name != _EVERYTHING else ():
-            used_names = [
-                each
-                for each in names
-                if each == _EVERYTHING or b".%s" % each.encode() in code or b"%s(" % each.encode() in code
-            ]
-            passed = (
-                used_names if name == _EVERYTHING else [name] * (name in names or (_EVERYTHING in names and is_package))
-            )
-            if passed and (source := self._resolver.resolve(home, dotted, level)):
+            if name == _EVERYTHING:
+                passed = [each for each in names if each == _EVERYTHING or each in used]
+            else:
+                passed = [name] * (name in names or (_EVERYTHING in names and is_package))
+            if passed and (source := self._resolve(home, dotted, level)):
                 for each in passed:
-                    yield from self._member(source, each, code, levels, reexports - 1)
-        if is_package and name != _EVERYTHING and (submodule := self._resolver.resolve(home, name, 1)):
-            yield from self._member(submodule, _EVERYTHING, code, levels, reexports - 1)
+                    yield from self._member(source, each, used, levels, reexports - 1)
+        if is_package and name != _EVERYTHING and (submodule := self._resolve(home, name, 1)):
+            yield from self._member(submodule, _EVERYTHING, used, levels, reexports - 1)
 
     def _reach(self, home: str, name: str, levels: int) -> frozenset[str]:
         key = home, name, levels
@@ -115,3 +120,9 @@ def _imports(data: bytes) -> list[Import]:
         members = [part.split()[0].decode("latin-1") for part in parts if part.split()]
         found.append(((module or whole).decode(), len(dots), members or [_EVERYTHING]))
     return found
+
+
+def _members_and_callees(code: bytes) -> frozenset[str]:
+    import re
+
+    return frozenset(word.decode() for dot, word, bracket in set(re.findall(_WORD, code)) if dot or bracket)

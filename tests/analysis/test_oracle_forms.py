@@ -15,7 +15,6 @@ from streamlint import Settings, lint_source
 
 SEEDS = range(80)
 SPLIT_SEEDS = range(30)
-SEEDS_WITH_A_LATE_CONSTRUCTOR = (15, 20, 28)
 
 
 @cache
@@ -69,9 +68,7 @@ def by_numbers(findings, read):
 
 @pytest.mark.parametrize("form", [over_functions, over_methods, over_files])
 @pytest.mark.parametrize("seed", SPLIT_SEEDS)
-def test_a_split_program_has_the_findings_of_the_inlined_one(seed, form, tmp_path, request):
-    if form is over_methods and seed in SEEDS_WITH_A_LATE_CONSTRUCTOR:
-        request.applymarker(pytest.mark.xfail(strict=True, reason="a constructor's writes count as finished"))
+def test_a_split_program_has_the_findings_of_the_inlined_one(seed, form, tmp_path):
     source, _, findings = case(seed)
     files = form(steps_with_branches_and_frees(seed), random.Random(seed))
     for name, text in {**files, "pyproject.toml": ""}.items():

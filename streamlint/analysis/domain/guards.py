@@ -31,7 +31,8 @@ class Logic:
         self._atoms: dict[Hashable, Guard] = {}
         self._sizes: dict[int, int] = {}
         self._vague_atoms: set[int] = set()
-        self._stand_ins: set[int] = set()
+        self._stand_ins: dict[int, Guard] = {}
+        """For an atom, the condition that it stands in for."""
         self._vague: set[int] = set()
         self._allowance = 0
         self._atom_count = 0
@@ -159,12 +160,20 @@ class Logic:
             if not all(sides) or max(map(self.size, sides)) < min(self.size(context) + MAX_GROWTH, MAX_SIZE):
                 return condition
         atom = self.atom(("instead of", condition >> 1))
-        self._stand_ins.add(self._nodes[atom >> 1][0])
+        self._stand_ins[self._nodes[atom >> 1][0]] = condition & ~1
         return atom ^ (condition & 1)
 
     def abstractions(self, guard: Guard) -> set[int]:
         """The atoms in a guard that stand in for conditions which were simplified away."""
-        return {self._nodes[node][0] for node in self._reach(guard)} & self._stand_ins
+        return {self._nodes[node][0] for node in self._reach(guard)} & self._stand_ins.keys()
+
+    def exactly(self, guard: Guard) -> Guard:
+        """The paths that remain once each of those atoms is tied to its condition again."""
+        for number in sorted(self.abstractions(guard)):
+            atom, condition = self._node(number, TRUE, FALSE), self._stand_ins[number]
+            when_true = self.both(self.both(guard, atom), condition)
+            guard = self.either(when_true, self.without(self.without(guard, atom), condition))
+        return guard
 
     def _node(self, atom: int, high: Guard, low: Guard) -> Guard:
         if high == low:

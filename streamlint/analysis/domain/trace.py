@@ -182,6 +182,8 @@ class Storage:
     """The unknown value that it was taken out of."""
     like: Storage | None = None
     """The tensor whose device it was made on."""
+    moved_from: Storage | None = None
+    """For the result of `.to("cpu")` or `.cpu()`: the source, which is no download if that was on the host already."""
     pinned: Guard = FALSE
     holds_mask: bool = False
     may_be_host: bool = False

@@ -151,6 +151,8 @@ def record(m: Machine, event: Value, streams: Streams, site: Site) -> None:
             option.marks = [] if option.marks is None else option.marks
             option.role = Role.EVENT if option.role is Role.UNKNOWN else option.role
             option.marks += [m.order(stream, mark, site, m.logic.both(guard, m.live)) for guard, stream in streams]
+            if not option.exists:
+                m.heap.outside_holders[option] = None
             m.store(option.cells, _MARK_CELL, m.stream_of(mark), option.born, NONE)
 
 

@@ -79,7 +79,7 @@ def _move(
     if place is Place.HOST:
         storage.is_tensor = True
         result = tensor_ops.new_tensor(m, site, Place.HOST)
-        m.storage_of(result).pinned = non_blocking
+        m.storage_of(result).pinned, m.storage_of(result).moved_from = non_blocking, storage
         _download(m, source, result, non_blocking, site)
         return result
     if place is Place.UNKNOWN:
@@ -172,6 +172,10 @@ def call_copy(m: Machine, name: str, call: Call) -> Value:
         if m.live:
             _copy(m, into, out_of, non_blocking, call.site)
     m.live = before
+    places = {m.storage_of(symbol).place for _, symbol in (*targets, *sources)}
+    if tensors.NON_BLOCKING in call.kwargs and not non_blocking and Place.UNKNOWN in places:
+        # The flag means nothing between two tensors of one device.
+        m.block_host(call.site, is_certain=False)
     return target
 
 

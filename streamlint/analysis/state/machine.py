@@ -217,7 +217,10 @@ class Machine:
                 isinstance(value, Symbol) and value.role is Role.SCALAR and not value.exists for _, value in result
             )
             if is_vague or is_tangled or len(result) > MAX_SCALAR_OPTIONS:
-                return self.scalar()
+                paths, latest = result[0]
+                # A flag is mostly tested where it was just set.
+                is_kept = isinstance(latest, Truth) and logic.size(paths) < MAX_SIZE
+                return Choice([(paths, latest), (paths ^ 1, self.scalar())]) if is_kept else self.scalar()
         if is_tangled:
             result = list(zip(logic.partition(len(result), vague=True), (value for _, value in result), strict=True))
         if len(result) > MAX_OPTIONS:
@@ -404,6 +407,8 @@ def _identity(value: Value) -> Hashable:
         return type(value.value).__name__, value.value
     if isinstance(value, Reference):
         return value.dotted
+    if isinstance(value, Truth):
+        return "truth", value.guard
     if isinstance(value, Symbol):
         if value.role is Role.STREAM and not value.library and value.trait is Trait.NONE:
             return value.stream

@@ -98,7 +98,7 @@ def about_paths(e: Evidence, hazard: Race | Reuse) -> Reason | None:
     first, second = (hazard.first, hazard.second) if isinstance(hazard, Race) else (hazard.use, hazard.release)
     mine, theirs = e.logic.abstractions(first.guard), e.logic.abstractions(second.guard)
     # Each end rests on a condition that was simplified away, and the two may exclude each other.
-    if mine - theirs and theirs - mine:
+    if (mine - theirs and theirs - mine) or (mine != theirs and not e.logic.exactly(hazard.paths)):
         return Reason.TANGLED_PATHS
     return Reason.UNRELATED_BRANCHES if isinstance(hazard, Race) and _in_unrelated_branches(e, hazard) else None
 

@@ -35,6 +35,9 @@ class Policy:
             return False
         if (isinstance(hazard, Reuse) and hazard.next_allocation is None) or is_safe_on_default(hazard):
             return True
+        source = hazard.launch.storage.moved_from
+        if source and not races.comes_from_device(source, has_unseen_callers=True):
+            return True
         is_handed_in = any(stream.is_argument for stream in streams_of(hazard)) or hazard.launch.rests_on_flag
         return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from streamlint.analysis.checks.ordering import Launch
 from streamlint.analysis.checks.policy import sequences
 from streamlint.analysis.checks.policy.evidence import NOT_PLAIN, Evidence, is_safe_on_default
@@ -11,6 +13,8 @@ from streamlint.analysis.domain.trace import (
     WORKER,
     Access,
     Birth,
+    Place,
+    Storage,
     StreamKind,
     Via,
 )
@@ -22,6 +26,8 @@ def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
     first, second, basis = race.first, race.second, race.basis
     if race.launch.rests_on_flag and (has_unseen_callers or basis not in (Basis.IN_VIEW, Basis.SEQUENCE)):
         return Reason.CALLERS_OUT_OF_VIEW
+    if first.storage.moved_from and not comes_from_device(first.storage.moved_from, has_unseen_callers):
+        return Reason.UNKNOWN_VALUE
     if first.stream.kind is StreamKind.COLLECTIVE:
         return _weigh_collective(e, race)
     if is_safe_on_default(race) and (has_unseen_callers or second.site.frame.caller is not None):
@@ -226,10 +232,29 @@ def _is_set_up(access: Access) -> bool:
     """A buffer or table that is made from no input is made once, and long before the work starts."""
     if access.via is not Via.BIRTH or access.stream.is_side:
         return False
-    ancestors = [access.storage]
-    for storage in ancestors:
-        ancestors += (source for source in storage.origin.sources if source not in ancestors)
-    return not any(each.origin.birth in (Birth.GIVEN, Birth.RETURNED) or each.is_gradient for each in ancestors)
+    return not any(
+        each.origin.birth in (Birth.GIVEN, Birth.RETURNED) or each.is_gradient for each in _ancestors(access.storage)
+    )
+
+
+def comes_from_device(source: Storage, has_unseen_callers: bool) -> bool:
+    """Code moves data to the host wherever it is. Only the arguments of a made-up caller are presumed to need it."""
+    return any(
+        each.place is Place.DEVICE
+        or each.is_gradient
+        or each.is_persistent
+        or (each.origin.birth is Birth.RETURNED and bool(each.origin.sources))
+        or (each.origin.birth is Birth.GIVEN and not has_unseen_callers)
+        for each in _ancestors(source)
+    )
+
+
+def _ancestors(storage: Storage) -> Iterator[Storage]:
+    found, seen = [storage], {storage}
+    for each in found:
+        yield each
+        found += (source for source in each.origin.sources if source not in seen)
+        seen.update(each.origin.sources)
 
 
 def _may_be_drained(e: Evidence, race: Race) -> bool:
