@@ -151,6 +151,10 @@ def _enter_symbol(m: Machine, context: Symbol, site: Site) -> tuple[Value, Undo 
         if (start := attributes.class_member(m, context, entry)) is not None:
             value = suspension.run_to_end(m, calls.invoke(m, start, Call(site, [])), site)
             return value, partial(_exit_symbol, m, context, leave, site)
+    maker = context.origin.skip and context.origin.skip.callee
+    if maker and maker.node and m.program.may_order(maker.module, maker.node):
+        # The function that made it was passed over, so which stream it enters is not known.
+        return context, switches.enter(m, m.unknown(), site, is_guess=True)
     is_result = any(isinstance(step, tuple) and step[0] == "()" for step in context.path[-1:])
     if context.role is Role.UNKNOWN and hints.LIKE_A_STREAM.search(context.name) and not is_result:
         return context, switches.enter(m, context, site, is_guess=True)
