@@ -1,5 +1,7 @@
 """The parts of Python and of test frameworks that decide how code is called."""
 
+import re
+
 from streamlint.models import words
 
 CONTEXT_MANAGER_DECORATORS = words("contextmanager asynccontextmanager")
@@ -24,7 +26,9 @@ SET_UP_AND_TEAR_DOWN = (
     ("setup_module", "teardown_module"),
     ("setup_function", "teardown_function"),
 )
-TIMING = words("time perf_counter monotonic elapsed_time enable_timing timeit perf_counter_ns time_ns default_timer")
+TIMING = re.compile(
+    r"\b(?:(?:time|perf_counter|monotonic)(?:_ns)?|elapsed_time|timeit|default_timer|enable_timing(?! *= *False))\b"
+)
 TEST_PREFIX = "test"
 SCRIPT_ENTRY = "main"
 USER_DICT = "collections.UserDict"

@@ -35,6 +35,8 @@ def needless(*lines):
         ((JOIN, "torch.cuda.synchronize()"), [(0, 1)]),
         ((JOIN, "with torch.cuda.graph(helper):", "    x.add_(1)"), [(0, 1)]),
         (("x.record_stream(side)", JOIN), [(0, 1)]),
+        (("torch.cuda.Event(enable_timing=False)", JOIN, JOIN), [(2, 1)]),
+        (("torch.cuda.current_stream(helper), torch.cuda.current_stream(flag)", "side.synchronize()", JOIN), [(2, 1)]),
     ],
 )
 def test_a_wait_that_another_covers_is_reported_with_it(lines, expected):
@@ -45,6 +47,8 @@ def test_a_wait_that_another_covers_is_reported_with_it(lines, expected):
     "lines",
     [
         (JOIN,),
+        ("torch.cuda.Event(enable_timing=True)", JOIN, JOIN),
+        ("pool = helper.streams[flag]", "pool.synchronize()", "pool = helper.streams[x]", "main.wait_stream(pool)"),
         (JOIN, "helper()", JOIN),
         (JOIN, "y.add_(1)", "torch.cuda.synchronize()"),
         ("if flag:", f"    {JOIN}", "    y.add_(1)", JOIN),

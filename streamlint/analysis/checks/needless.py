@@ -28,9 +28,6 @@ class NeedlessFinder:
         self._reported: set[ir.Node] = set()
 
     def find(self) -> list[Needless]:
-        if len(self._trace.devices_named) > 1:
-            # Streams of devices that are not named outright are taken for one.
-            return []
         runs: dict[ir.Node, list[Edge | Protect]] = defaultdict(list)
         for event in self._trace.events:
             is_guard = isinstance(event, Protect) or (isinstance(event, Edge) and _is_wait(event))
@@ -41,15 +38,16 @@ class NeedlessFinder:
         for look in (self._earlier, self._later):
             for node, guards in runs.items():
                 other = None if node in self._reported else look(guards[0])
-                if other is not None and all(map(look, guards[1:])) and all(map(self._is_plain, guards)):
+                if other is None or not all(map(look, guards[1:])) or not all(map(self._is_plain, guards)):
+                    continue
+                if _name_one_variable(guards[0], other) or all(map(self._has_known_streams, guards)):
                     self._reported.add(node)
                     found.append(Needless(guards[0], other))
         return [each for each in found if each.other.site.node not in self._reported]
 
     def _is_plain(self, guard: Edge | Protect) -> bool:
-        """A statement of its own, outside timing code, cleanups and captures, on streams that can be told apart."""
+        """A statement of its own, outside timing code, cleanups and captures."""
         site, function = guard.site, guard.site.frame.function
-        streams = (guard.source, guard.target) if isinstance(guard, Edge) else (guard.stream,)
         is_captured = any(
             c.start.index < guard.index and not (c.end and c.end.index < guard.index) for c in self._trace.captures
         )
@@ -57,18 +55,23 @@ class NeedlessFinder:
             function is not None
             and isinstance(site.statement, ir.ExprStmt)
             and site.statement.value is site.node
-            and site.module.words(function.node).isdisjoint(python.TIMING)
+            and not python.TIMING.search(site.module.code(function.node))
             and not is_captured
             and not (isinstance(guard, Edge) and self._is_for_collective(guard))
             and not (isinstance(guard, Edge) and (guard.doubt or guard.source is PAST))
             and not self._logic.is_vague(guard.guard)
-            and not any(stream.is_guess or ANY_ITEM in stream.path for stream in streams)
             and not any(
                 isinstance(node, ir.Try) and node.body[-1].end < site.node.start < node.end
                 for statement in function.code.body
                 for node in walk(statement)
             )
         )
+
+    def _has_known_streams(self, guard: Edge | Protect) -> bool:
+        streams = (guard.source, guard.target) if isinstance(guard, Edge) else (guard.stream,)
+        # Streams of devices that are not named outright are taken for one.
+        is_one_device = len(self._trace.devices_named) < 2
+        return is_one_device and not any(stream.is_guess or ANY_ITEM in stream.path for stream in streams)
 
     def _earlier(self, wait: Edge | Protect) -> Edge | None:
         """A wait since the source last did, or learnt, anything."""
@@ -81,9 +84,8 @@ class NeedlessFinder:
                 return None
             return self._covering(wait, (source, recordings[0].source), recordings[0].index, wait.index)
         busy = [index for index, stream in self._work if _may_be(stream, source)]
-        busy += (
-            e.index for e in self._edges if e.target is not HOST and _may_be(e.target, source) and source is not ANY
-        )
+        others = (e for e in self._edges if self._logic.both(e.guard, wait.guard))
+        busy += (e.index for e in others if e.target is not HOST and _may_be(e.target, source) and source is not ANY)
         since = max(
             (index for index in busy if wait.entry_call.start < index < wait.index), default=wait.entry_call.start
         )
@@ -167,3 +169,27 @@ def _may_be(a: Stream, b: Stream) -> bool:
         return True
     is_device = kinds.isdisjoint((StreamKind.HOST, StreamKind.MARK, StreamKind.COLLECTIVE, StreamKind.PAST))
     return is_device and (StreamKind.SYMBOLIC in kinds or StreamKind.CREATED not in kinds)
+
+
+def _name_one_variable(guard: Edge | Protect, other: Edge) -> bool:
+    """Then they are about one stream, wherever it came from."""
+    function = guard.site.frame.function
+    name = _waited_for(guard.site.node)
+    if function is None or not name or other.site.frame is not guard.site.frame or name != _waited_for(other.site.node):
+        return False
+    start, end = sorted((guard.site.node.start, other.site.node.start))
+    between = (node for statement in function.code.body for node in walk(statement) if start < node.start < end)
+    return not any(
+        name in guard.site.module.words(target)
+        for node in between
+        if isinstance(node, ir.Assign)
+        for target in node.targets
+    )
+
+
+def _waited_for(call: ir.Node) -> str:
+    """The local variable in `a.wait_stream(side)`, `x.record_stream(side)` or `side.synchronize()`."""
+    if not isinstance(call, ir.Call) or not isinstance(call.func, ir.Attr):
+        return ""
+    stream = call.args[0] if call.args else call.func.value
+    return stream.id if isinstance(stream, ir.Name) else ""
