@@ -23,6 +23,7 @@ from streamlint.analysis.domain.trace import (
     Via,
     Wait,
 )
+from streamlint.project.definitions import Definition
 
 _MAX_ANCESTORS = 24
 
@@ -86,6 +87,16 @@ class Activity:
             for _, stream in origin.streams if origin.birth is not Birth.EMPTY else ():
                 found[stream].append(origin.index)
         return {stream: sorted(indices) for stream, indices in found.items()}
+
+    def memory_of(self, definition: Definition) -> set[Storage]:
+        """What is made or touched in the definition, or in a stream block of it."""
+        uses = [(access.storage, access.site, access.block) for access in self.accesses]
+        made = [(storage, storage.origin.site, storage.origin.block) for storage in self.trace.allocations]
+        return {
+            storage
+            for storage, site, block in (*uses, *made)
+            if (site and site.is_within(definition)) or (block and block.site.is_within(definition))
+        }
 
     def last_launch(self, stream: Stream, before: int) -> int:
         """0 if there is none."""

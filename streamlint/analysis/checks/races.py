@@ -36,7 +36,8 @@ _MAX_OPEN_PER_CAUSE = 12
 
 
 class RaceFinder:
-    def __init__(self, activity: Activity, ordering: Ordering, *, caller_continues: bool) -> None:
+    def __init__(self, activity: Activity, ordering: Ordering, memory: set[Storage], *, caller_continues: bool) -> None:
+        self._memory = memory
         self._activity = activity
         self._trace = activity.trace
         self._ordering = ordering
@@ -72,7 +73,7 @@ class RaceFinder:
 
     def _all(self) -> Iterator[Race]:
         for event in self._trace.events:
-            if isinstance(event, Access):
+            if isinstance(event, Access) and event.storage in self._memory:
                 yield from self._races_ending_at(event)
             elif isinstance(event, Release) and event.is_explicit:
                 # What the tensor gets next is other memory. Whether the old block goes too early is a matter of reuse.
@@ -178,7 +179,7 @@ class RaceFinder:
                 access.storage in entry_call.kept or access.storage.origin.birth in (Birth.STANDING, Birth.GIVEN)
             ):
                 last[access.storage, access.stream, access.writes] = access
-        for access in last.values():
+        for access in (each for each in last.values() if each.storage in self._memory):
             is_on_host = access.storage.place is Place.HOST
             is_pending = (
                 access.stream is not HOST

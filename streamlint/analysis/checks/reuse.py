@@ -38,7 +38,8 @@ _MAX_OPEN_PER_CAUSE = 6
 
 
 class ReuseFinder:
-    def __init__(self, activity: Activity, ordering: Ordering, *, caller_continues: bool) -> None:
+    def __init__(self, activity: Activity, ordering: Ordering, memory: set[Storage], *, caller_continues: bool) -> None:
+        self._memory = memory
         self._activity = activity
         self._trace = activity.trace
         self._ordering = ordering
@@ -66,7 +67,7 @@ class ReuseFinder:
         for event in self._trace.events:
             if isinstance(event, Reallocation):
                 current[event.storage] = event.origin
-            elif isinstance(event, Release) and is_tensor(event.storage):
+            elif isinstance(event, Release) and event.storage in self._memory and is_tensor(event.storage):
                 released.add(event.storage)
                 yield from self._check(event, current.get(event.storage, event.storage.origin))
         for storage in dict.fromkeys((*self._uses, *self._trace.allocations)):
@@ -76,7 +77,8 @@ class ReuseFinder:
                 else storage.origin.entry_call
             )
             if (
-                storage not in released
+                storage in self._memory
+                and storage not in released
                 and storage.place is not Place.HOST
                 and entry_call.exit
                 and entry_call in first_calls

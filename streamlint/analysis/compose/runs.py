@@ -17,13 +17,14 @@ from streamlint.analysis.compose.caller import Caller
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.domain.guards import TooComplexError
 from streamlint.analysis.domain.hazards import Basis, Entry, Fault, Futility, Needless, Order, Race, Reuse, StateHazard
-from streamlint.analysis.domain.trace import Place, StreamKind, Via
+from streamlint.analysis.domain.trace import Place, Storage, StreamKind, Via
 from streamlint.analysis.domain.values import ITEM, Role, Symbol, Value
 from streamlint.analysis.effects import switches, training_ops
 from streamlint.analysis.state.machine import Machine
 from streamlint.analysis.state.parts import Focus
 from streamlint.analysis.state.program import Program
 from streamlint.models import python
+from streamlint.project.definitions import Definition
 from streamlint.source.text import SourceError
 
 _SUSPENSIONS = (Fault.YIELD_WHILE_SWITCHED, Fault.AWAIT_WHILE_SWITCHED)
@@ -36,27 +37,35 @@ class Run:
         self.result = result
         self.activity = Activity(machine.trace)
         self._surroundings = surroundings
+        self._hazards: dict[Definition, list[Race | Reuse]] = {}
         self._ordering = Ordering(machine.logic, machine.trace, machine.streams.entry)
 
     @cached_property
     def policy(self) -> Policy:
         return Policy(self.activity, self._ordering, self._surroundings)
 
-    @cached_property
-    def hazards(self) -> list[Race | Reuse]:
+    def hazards_of(self, seed: Definition) -> list[Race | Reuse]:
+        """Those on the memory that the seed uses. A caller's run holds much else."""
+        if seed not in self._hazards:
+            m = self.machine
+            is_notable = m.streams.notable_events and m.trace.entry_calls
+            self._hazards[seed] = self._find(self.activity.memory_of(seed)) if is_notable else []
+        return self._hazards[seed]
+
+    def _find(self, memory: set[Storage]) -> list[Race | Reuse]:
         m = self.machine
-        if not m.streams.notable_events or not m.trace.entry_calls:
-            return []
         continues = not self.root.is_script
-        found: list[Race | Reuse] = [*RaceFinder(self.activity, self._ordering, caller_continues=continues).find()]
-        found += ReuseFinder(self.activity, self._ordering, caller_continues=continues).find()
+        found: list[Race | Reuse] = [
+            *RaceFinder(self.activity, self._ordering, memory, caller_continues=continues).find()
+        ]
+        found += ReuseFinder(self.activity, self._ordering, memory, caller_continues=continues).find()
         streams = (
             *(a.stream for a in self.activity.accesses),
             *(stream for edges in self.activity.edges.values() for e in edges for stream in (e.source, e.target)),
         )
         if any(stream.kind is StreamKind.DEFAULT for stream in streams):
             apart = Ordering(m.logic, m.trace, m.streams.entry, default_is_entry=False)
-            races_apart = RaceFinder(self.activity, apart, caller_continues=continues).find()
+            races_apart = RaceFinder(self.activity, apart, memory, caller_continues=continues).find()
             found += (race for race in races_apart if self._blames_default(race))
         for hazard in found:
             hazard.entry = self._entry

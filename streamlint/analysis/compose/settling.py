@@ -11,7 +11,6 @@ from streamlint.analysis.compose import survey
 from streamlint.analysis.compose.entries import Root
 from streamlint.analysis.compose.runs import Run
 from streamlint.analysis.compose.survey import Survey
-from streamlint.analysis.domain.frames import Site
 from streamlint.analysis.domain.hazards import Basis, HandOff, Race, Reuse, StateHazard
 from streamlint.analysis.domain.trace import Place, Protect, Skip, Storage
 from streamlint.analysis.domain.values import StreamContext, Symbol
@@ -61,10 +60,10 @@ class Settlement:
         self.state_hazards += (
             hazard
             for hazard in run.state_hazards
-            if self._involves(hazard.site) or (hazard.other and self._involves(hazard.other))
+            if hazard.site.is_within(self._seed) or (hazard.other and hazard.other.is_within(self._seed))
         )
         policy = run.policy
-        hazards = [hazard for hazard in run.hazards if self._is_concerned(hazard)]
+        hazards = [hazard for hazard in run.hazards_of(self._seed) if self._is_concerned(hazard)]
         waiting = [hazard for hazard in hazards if policy.callers_may_tell(hazard) and _is_worth_settling(hazard)]
         found = [policy.judge(hazard, has_unseen_callers=False) for hazard in hazards if hazard not in waiting]
         if not waiting and not is_curious:
@@ -179,19 +178,13 @@ class Settlement:
             if each.node and name in each.module.words(each.node) and each.name not in python.CONSTRUCTORS
         ]
 
-    def _involves(self, site: Site) -> bool:
-        seed = self._seed
-        return any(
-            seed.contains(s.module, s.node)
-            or (seed.node is None and s.module is seed.module and s.frame.function is None)
-            for s in site.outward()
-        )
-
     def _is_concerned(self, hazard: Race | Reuse) -> bool:
         """Whether a hazard is this seed's to settle, and not that of another seed which it calls."""
         launch, place, block = hazard.launch, hazard.place, hazard.block
         if not (
-            self._involves(launch.site) or self._involves(place) or (block is not None and self._involves(block.site))
+            launch.site.is_within(self._seed)
+            or place.is_within(self._seed)
+            or (block is not None and block.site.is_within(self._seed))
         ):
             return False
         owner = self._graph.definitions(place.module).at(place.node.start)
@@ -207,7 +200,7 @@ class Settlement:
             return True
         alone = self._survey.run(Root.of(owner))
         return alone is not None and not any(
-            known.cause == hazard.cause and not known.order.holds for known in alone.hazards
+            known.cause == hazard.cause and not known.order.holds for known in alone.hazards_of(owner)
         )
 
     def _run(self, root: Root, focus: Focus, partner: Definition | None = None, spare: int = 0) -> Run | None:
@@ -233,7 +226,7 @@ class Settlement:
         """The order of these calls is made up, so they can show a fault and cannot clear one."""
         judged = (
             run.policy.judge(hazard, has_unseen_callers=has_callers)
-            for hazard in (run.hazards if run else ())
+            for hazard in (run.hazards_of(self._seed) if run else ())
             if run and hazard.basis in _BOTH_ENDS_SEEN and not hazard.order.holds and self._is_concerned(hazard)
         )
         return [each for each in judged if each.verdict is Verdict.FAULTY]

@@ -11,6 +11,7 @@ from streamlint.analysis.domain.guards import FALSE, Guard
 if TYPE_CHECKING:
     from streamlint.analysis.domain.values import Function, Value
     from streamlint.diagnostics import Span
+    from streamlint.project.definitions import Definition
     from streamlint.project.modules import Module
     from streamlint.source import ir
 
@@ -93,6 +94,14 @@ class Site(NamedTuple):
         while site is not None:
             yield site
             site = site.frame.caller
+
+    def is_within(self, definition: Definition) -> bool:
+        """Whether it lies in the definition, or in a call that this makes."""
+        return any(
+            definition.contains(site.module, site.node)
+            or (definition.node is None and site.module is definition.module and site.frame.function is None)
+            for site in self.outward()
+        )
 
     def seen_from(self, other: Site) -> Site | None:
         """The place, or the call leading to it, in the innermost frame that `other` is also in."""
