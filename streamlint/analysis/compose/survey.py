@@ -18,12 +18,13 @@ from streamlint.analysis.interpret import classes
 from streamlint.analysis.state.parts import Focus
 from streamlint.analysis.state.program import Program
 from streamlint.models import hints, python
-from streamlint.project.callgraph import Use
+from streamlint.project.callgraph import MAX_FILES_READ, Use
 from streamlint.project.definitions import Definition
 from streamlint.source import ir
 
 _MAX_WAITERS_READ = 24
 _MAX_CALLERS_READ = 6
+_IS_CURRENT = r"\.{0}(?::[^=\n]+)? = [\w.()]*\.(?:current|default)_stream\(|[(,]\s*{0}=[\w.()]*\.current_stream\("
 _RETURNS = r"return .*\b{}\b"
 _HANDS_ON = r"(?:return |yield |in |(?<!record_event)[(,=]\s*)[\w.]*\b{}\b(?!\.record\(| is | *=[^=])"
 
@@ -77,6 +78,12 @@ class Survey:
 
     def is_called(self, definition: Definition) -> bool:
         return bool(self.callers(Root.of(definition)).roots)
+
+    def may_be_callers(self, home: Home) -> bool:
+        project = self.program.project
+        locations = project.mentioning(home.name)[:MAX_FILES_READ] if home.name.isidentifier() else []
+        modules = filter(None, map(project.module_at, locations))
+        return any(re.search(_IS_CURRENT.format(home.name), module.mask) for module in modules)
 
     def has_blocking_caller(self, definition: Definition) -> bool:
         callers = (root.definition for root in self.callers(Root.of(definition)).roots[:_MAX_CALLERS_READ])

@@ -210,8 +210,12 @@ def call_wait(m: Machine, name: str, call: Call) -> Value:
     if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN and not hints.LIKE_AN_EVENT.search(waited.name):
         # It may be a signal from a thread that has synchronised.
         m.doubt_everything(call.site)
-    is_work = isinstance(waited, Symbol) and waited.role is Role.WORK
-    _wait_for_event(m, waited, streams_in(m, None if is_work else call.argument(1, "stream")), call.site)
+    if isinstance(waited, Symbol) and waited.role is Role.WORK:
+        # It is the tensors' device whose current stream waits.
+        waiters = [stream for device in list(m.streams.entries) for stream in m.current_streams(device)]
+    else:
+        waiters = streams_in(m, call.argument(1, "stream"))
+    _wait_for_event(m, waited, waiters, call.site)
     if isinstance(waited, Symbol) and waited.role is Role.UNKNOWN:
         # A future may make its result only now.
         origin = m.origin(Birth.RETURNED, call.site)

@@ -9,7 +9,7 @@ from streamlint.analysis.domain.guards import TRUE
 from streamlint.analysis.domain.trace import Birth, Place
 from streamlint.analysis.domain.values import NONE, Call, Const, Mapping, Role, Sequence, Symbol, Value
 from streamlint.analysis.effects import devices, old_torch, tensor_ops
-from streamlint.analysis.state import accesses, contents
+from streamlint.analysis.state import contents
 from streamlint.analysis.state.machine import Machine
 from streamlint.models import hints, tensors, training
 
@@ -152,7 +152,7 @@ def accumulate(m: Machine, leaf: Symbol, site: Site) -> None:
     stored = leaf.cells.get("grad")
     existing = m.autograd.gradients.get(storage) if stored is None else m.narrow(stored)
     if isinstance(existing, Symbol):
-        accesses.on_current(m, m.live, existing, site, writes=True)
+        tensor_ops.touch(m, [(m.live, existing)], site, Place.UNKNOWN, writes=True)
         m.autograd.gradients[storage] = existing
         return
     gradient = tensor_ops.new_tensor(m, site, storage.place)

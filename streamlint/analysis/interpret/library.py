@@ -55,6 +55,8 @@ def _inert(m: Machine, name: str, call: Call) -> Value:
 
 def call_function(m: Machine, dotted: str, call: Call) -> Value:
     module, _, name = dotted.rpartition(".")
+    if dotted in m.streams.mocked:
+        return m.unknown()
     effect = m.program.wrapper(dotted)
     if effect is None and not lookup.is_listed(dotted) and (result := stdlib.call(m, dotted, call)) is not None:
         return result

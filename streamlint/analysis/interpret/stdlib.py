@@ -38,7 +38,7 @@ from streamlint.analysis.interpret import (
 )
 from streamlint.analysis.state import conditions, contents
 from streamlint.analysis.state.machine import Machine, is_scalar
-from streamlint.models import python
+from streamlint.models import lookup, python
 
 _RECORD_MAKER = "<named tuple>"
 
@@ -237,6 +237,16 @@ def _deep_copy(m: Machine, given: Call) -> Value:
     )
 
 
+def _patch(m: Machine, given: Call) -> Value:
+    """Both `patch("a.b")` and `patch.object(a, "b")`."""
+    parts = (getattr(value, "dotted", None) or getattr(value, "value", "") for value in given.args[:2])
+    target = next(parts)
+    if isinstance(given.args[0], Reference):
+        target = f"{target}.{next(parts, '')}"
+    m.streams.mocked.add(lookup.canonical(str(target)))
+    return m.unknown()
+
+
 def _first(m: Machine, given: Call) -> Value:
     return given.args[0]
 
@@ -275,6 +285,8 @@ _FUNCTIONS: dict[str, Callable[[Machine, Call], Value]] = {
     "dataclasses.fields": lambda m, given: introspection.call_fields(m, given),
     "tqdm.tqdm": _first,
     "tqdm.auto.tqdm": _first,
+    "unittest.mock.patch": _patch,
+    "unittest.mock.patch.object": _patch,
     "weakref.proxy": _first,
     "weakref.ref": lambda m, given: Partial(Reference("typing.cast"), [NONE, given.args[0]]),
     "typing.cast": lambda m, given: given.args[-1],

@@ -83,6 +83,8 @@ class StreamState:
     """Whether a non-blocking copy depends on where the caller keeps, or wants, the data."""
     has_unseen_work: bool = False
     """Whether it replays a graph or calls an override that only a caller can supply."""
+    mocked: set[str] = field(default_factory=set)
+    """The library functions that a test has replaced."""
     default_device: Value | None = None
     graphs: dict[Value, Capture] = field(default_factory=dict)
     capture: Capture | None = None

@@ -12,6 +12,7 @@ from streamlint.analysis.domain.hazards import Race, Reuse
 from streamlint.analysis.domain.summary import Summary
 from streamlint.analysis.domain.trace import (
     EntryCall,
+    Home,
     Stream,
     StreamKind,
     Via,
@@ -46,6 +47,9 @@ class Surroundings(Protocol):
         """Whether the project calls it, and no other function uses the events that it stores."""
 
     def is_called(self, definition: Definition) -> bool: ...
+
+    def may_be_callers(self, home: Home) -> bool:
+        """Whether the project somewhere gives that name to the stream that is current."""
 
     def has_blocking_caller(self, definition: Definition) -> bool:
         """Whether a function that calls it also makes the host wait for the current stream."""

@@ -33,7 +33,7 @@ def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
     if is_safe_on_default(race) and (has_unseen_callers or second.site.frame.caller is not None):
         return Reason.CALLERS_OUT_OF_VIEW
     is_fresh_block = first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY
-    if is_fresh_block and (has_unseen_callers or _is_idle_since_fork(e, race)):
+    if is_fresh_block and (has_unseen_callers or _is_idle_since_fork(e, race) or _is_unused(e, first)):
         return Reason.HOLDER_OUT_OF_VIEW
     if basis is Basis.IN_VIEW and has_unseen_callers and _is_left_to_callers(e, race.launch):
         return Reason.CALLERS_OUT_OF_VIEW
@@ -51,7 +51,7 @@ def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
         if _is_set_up(first) and second.stream.is_side and first.entry_call.definition != second.entry_call.definition:
             return Reason.OTHER_END_OUT_OF_VIEW
         is_refill = not first.writes and first.site.frame.function is second.site.frame.function
-        if second.stream is HOST and has_unseen_callers and not is_refill:
+        if second.stream is HOST and (has_unseen_callers or _is_left_to_wait_for(race)) and not is_refill:
             # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
             return Reason.CALLERS_OUT_OF_VIEW
         return sequences.weigh(e, first.stream, second.stream, first.entry_call, second.entry_call, has_unseen_callers)
@@ -261,3 +261,19 @@ def _may_be_drained(e: Evidence, race: Race) -> bool:
     """What earlier calls left on the caller's stream is over, if that caller blocks the host between its calls."""
     called = race.second.entry_call.definition
     return not race.first.stream.is_side and called is not None and e.around.has_blocking_caller(called)
+
+
+def _is_unused(e: Evidence, birth: Access) -> bool:
+    """Allocating under a stream that does no work only picks the pool, and no caller has worked there before."""
+    return birth.stream.is_side and not e.activity.has_used_tensors(birth.stream, birth.entry_call, birth.index)
+
+
+def _is_left_to_wait_for(race: Race) -> bool:
+    """A function that does nothing but start a download tells its caller to wait."""
+    function = race.first.site.frame.function
+    if not race.first.writes or function is None or race.first.stream.is_side:
+        return False
+    return (
+        function.node is not getattr(race.second.site.frame.function, "node", None)
+        and not race.first.entry_call.recorded
+    )
