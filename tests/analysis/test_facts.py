@@ -203,6 +203,78 @@ PAIRS = {
         "no_grad",
         "STL104",
     ),
+    "an allocation under an idle stream only picks its pool": (
+        """
+        def reserve(backend):
+            side = torch.cuda.Stream()
+            with torch.cuda.stream(side):
+                block = torch.{}(8, device="cuda")
+            block.add_(1)
+            torch.cuda.synchronize()
+        """,
+        "empty",
+        "ones",
+        "STL202",
+    ),
+    "a stream that the project takes from its caller is no side stream": (
+        """
+        def attach(worker):
+            worker.train_stream = torch.cuda.{}()
+
+        def step(worker, x: torch.Tensor):
+            with torch.cuda.stream(worker.train_stream):
+                loss = torch.ones(1, device="cuda")
+            total = loss + 1
+            worker.train_stream.synchronize()
+            return total
+        """,
+        "current_stream",
+        "Stream",
+        "STL202",
+    ),
+    "a test may replace the stream context": (
+        """
+        from unittest.mock import patch
+
+        def test_enters():
+            with patch("torch.cuda.{}"):
+                torch.cuda.stream(torch.cuda.Stream())
+        """,
+        "stream",
+        "is_available",
+        "STL105",
+    ),
+    "a handle makes its tensor's device wait": (
+        """
+        def receive():
+            torch.ones(1, device="cuda:0")
+            inbox = torch.zeros(4, device="cuda:1")
+            handle = torch.distributed.irecv(inbox, 0)
+            {}
+            return inbox.sum().item()
+        """,
+        "handle.wait()",
+        "pass",
+        "STL207",
+    ),
+    "a method that only starts a download leaves the wait to its caller": (
+        """
+        class Mirror:
+            def __init__(self):
+                self.host = torch.zeros(4, pin_memory=True)
+                self.device = torch.zeros(4, device="cuda")
+
+            def pull(self):
+                self.host.copy_(self.device, non_blocking=True)
+                {}
+
+            def total(self):
+                return self.host.sum().item()
+        """,
+        "pass",
+        "return self.total()",
+        "STL204",
+    ),
     "a name that only contains 'put' keeps nothing": (
         """
         def score(backend, x: torch.Tensor):
@@ -249,3 +321,27 @@ UNSEEN = """
 )
 def test_work_that_may_touch_nothing_still_owes_a_fork(work, fork, expected, tmp_path):
     assert sorted(codes(tmp_path, UNSEEN.format(fork=fork, work=work), "STL906")) == expected
+
+
+PACED = """
+    class Layer:
+        def __init__(self):
+            self.side = torch.cuda.Stream()
+
+        def prepare(self, x: torch.Tensor):
+            self.table = x * 2
+
+        def attend(self):
+            with torch.cuda.stream(self.side):
+                print(self.table.sum().item())
+
+    def serve(layers):
+        for layer in layers:
+            {}
+            layer.attend()
+"""
+
+
+@pytest.mark.parametrize(("before", "expected"), [("torch.cuda.synchronize()", set()), ("pass", {"STL201"})])
+def test_a_caller_that_blocks_the_host_drains_what_earlier_calls_left(before, expected, tmp_path):
+    assert codes(tmp_path, PACED.format(before)) == expected
