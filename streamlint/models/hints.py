@@ -12,7 +12,7 @@ LIKE_A_DEVICE_MODULE = Hint(r"device|accel|backend|cuda|platform|torch", re.IGNO
 LIKE_HOST_DATA = Hint(r"(^|_)(cpu|host|pinned|pin|np|numpy)(_|$)")
 LIKE_DEVICE_DATA = Hint(r"(^|_)(device|gpu|cuda)(_|$)")
 LIKE_A_LOADER = Hint(r"loader|iter|source|dataset|generator")
-LIKE_A_VIEW = Hint(r"(^|_)(view|reshape|slice|narrow)(_|$)")
+LIKE_A_VIEW = Hint(r"(^|_)(view|reshape|slice|narrow|as_tensor|asarray)(_|$)")
 LIKE_A_TENSOR = Hint(
     r"(^|_)(tensors?|grads?|hidden_states?|logits|activation)$|^grad_(in|out)(put)?$|^(device|gpu)_indices$"
 )

@@ -257,7 +257,7 @@ PAIRS = {
         "pass",
         "STL207",
     ),
-    "a method that only starts a download leaves the wait to its caller": (
+    "a download that the project never starts is left to its caller": (
         """
         class Mirror:
             def __init__(self):
@@ -266,14 +266,55 @@ PAIRS = {
 
             def pull(self):
                 self.host.copy_(self.device, non_blocking=True)
-                {}
 
             def total(self):
                 return self.host.sum().item()
+
+        def report():
+            return {}
+        """,
+        "Mirror().total()",
+        "None",
+        "STL204",
+    ),
+    "the first block of a script is new": (
+        """
+        {}
+        block, side = torch.empty(8, device="cuda"), torch.cuda.Stream()
+        with torch.cuda.stream(side):
+            block.fill_(1)
+        side.synchronize()
         """,
         "pass",
-        "return self.total()",
-        "STL204",
+        'total = (torch.ones(8, device="cuda") * 2).sum()',
+        "STL201",
+    ),
+    "a library's array over a tensor is no new work": (
+        """
+        def warp(imaging, grid):
+            image = imaging.{}(torch.ones(8).cuda())
+            side = torch.cuda.Stream()
+            with torch.cuda.stream(side):
+                image.add_(1)
+            side.synchronize()
+        """,
+        "as_tensor",
+        "blur",
+        "STL201",
+    ),
+    "two items of a list of streams may differ": (
+        """
+        def overlap(x: torch.Tensor, pool, first, second):
+            worker, other = {}
+            y = x * 2
+            worker.wait_stream(other)
+            with torch.cuda.stream(worker):
+                y.add_(1)
+            torch.cuda.synchronize()
+        """,
+        "pool[first], pool[second]",
+        "[torch.cuda.Stream()] * 2",
+        "STL206",
     ),
     "a name that only contains 'put' keeps nothing": (
         """

@@ -91,7 +91,8 @@ class Activity:
     def memory_of(self, definition: Definition) -> set[Storage]:
         """What is made or touched in the definition, or in a stream block of it."""
         uses = [(access.storage, access.site, access.block) for access in self.accesses]
-        made = [(storage, storage.origin.site, storage.origin.block) for storage in self.trace.allocations]
+        known = {*self.trace.allocations, *(access.storage for access in self.accesses)}
+        made = [(storage, storage.origin.site, storage.origin.block) for storage in known]
         return {
             storage
             for storage, site, block in (*uses, *made)

@@ -6,6 +6,7 @@ from streamlint.analysis.checks.activity import Activity
 from streamlint.analysis.checks.ordering import Launch, Ordering
 from streamlint.analysis.domain.hazards import Basis, Futility, Race, with_statement
 from streamlint.analysis.domain.trace import Access, Edge, EmptyWait, Stream, StreamKind, Via
+from streamlint.analysis.domain.values import ANY_ITEM
 
 
 class FutilityFinder:
@@ -35,7 +36,9 @@ class FutilityFinder:
     def _misnamed(self, wait: Edge, race: Race) -> Futility | None:
         first, second, identity = race.first, race.second, self._identity
         if wait.source is wait.target:
-            return Futility.ON_ITSELF if wait.source.is_side and wait.source in (first.stream, second.stream) else None
+            # Two items of a list, picked by indices that are not known, are modelled as one stream.
+            is_one = wait.source.is_side and ANY_ITEM not in wait.source.path
+            return Futility.ON_ITSELF if is_one and wait.source in (first.stream, second.stream) else None
         if wait.source.kind is StreamKind.ANY and wait.source.device not in (None, first.stream.device):
             return Futility.OTHER_DEVICE
         if identity.canonical(wait.source) is wait.source and identity.canonical(wait.target) is wait.target:

@@ -79,15 +79,20 @@ class Survey:
     def is_called(self, definition: Definition) -> bool:
         return bool(self.callers(Root.of(definition)).roots)
 
+    def is_class_used(self, method: Definition) -> bool:
+        users = self._graph.users_of_global(method.module, method.owner.name).found if method.owner else []
+        return any(use.definition.owner is not method.owner for use in users)
+
     def may_be_callers(self, home: Home) -> bool:
         project = self.program.project
         locations = project.mentioning(home.name)[:MAX_FILES_READ] if home.name.isidentifier() else []
         modules = filter(None, map(project.module_at, locations))
         return any(re.search(_IS_CURRENT.format(home.name), module.mask) for module in modules)
 
-    def has_blocking_caller(self, definition: Definition) -> bool:
+    def callers_block_host(self, definition: Definition) -> Certainty:
         callers = (root.definition for root in self.callers(Root.of(definition)).roots[:_MAX_CALLERS_READ])
-        return any(self.summary(caller).blocks_host is not Certainty.NEVER for caller in callers)
+        found = {self.summary(caller).blocks_host for caller in callers}
+        return next((each for each in (Certainty.ALWAYS, Certainty.SOMETIMES) if each in found), Certainty.NEVER)
 
     def callers(self, root: Root) -> Callers:
         if root not in self._callers:

@@ -9,7 +9,7 @@ from streamlint.analysis.checks.activity import Activity
 from streamlint.analysis.checks.ordering import Identity, Ordering
 from streamlint.analysis.domain.guards import Logic
 from streamlint.analysis.domain.hazards import Race, Reuse
-from streamlint.analysis.domain.summary import Summary
+from streamlint.analysis.domain.summary import Certainty, Summary
 from streamlint.analysis.domain.trace import (
     EntryCall,
     Home,
@@ -48,10 +48,12 @@ class Surroundings(Protocol):
 
     def is_called(self, definition: Definition) -> bool: ...
 
+    def is_class_used(self, method: Definition) -> bool: ...
+
     def may_be_callers(self, home: Home) -> bool:
         """Whether the project somewhere gives that name to the stream that is current."""
 
-    def has_blocking_caller(self, definition: Definition) -> bool:
+    def callers_block_host(self, definition: Definition) -> Certainty:
         """Whether a function that calls it also makes the host wait for the current stream."""
 
 

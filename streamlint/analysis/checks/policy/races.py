@@ -8,6 +8,7 @@ from streamlint.analysis.checks.ordering import Launch
 from streamlint.analysis.checks.policy import sequences
 from streamlint.analysis.checks.policy.evidence import NOT_PLAIN, Evidence, is_safe_on_default
 from streamlint.analysis.domain.hazards import Basis, Race
+from streamlint.analysis.domain.summary import Certainty
 from streamlint.analysis.domain.trace import (
     HOST,
     WORKER,
@@ -51,7 +52,7 @@ def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
         if _is_set_up(first) and second.stream.is_side and first.entry_call.definition != second.entry_call.definition:
             return Reason.OTHER_END_OUT_OF_VIEW
         is_refill = not first.writes and first.site.frame.function is second.site.frame.function
-        if second.stream is HOST and (has_unseen_callers or _is_left_to_wait_for(race)) and not is_refill:
+        if second.stream is HOST and (has_unseen_callers or _is_unused_download(e, race)) and not is_refill:
             # A caller can block the host in a hundred ways. Only a function that refills its own upload hides it.
             return Reason.CALLERS_OUT_OF_VIEW
         return sequences.weigh(e, first.stream, second.stream, first.entry_call, second.entry_call, has_unseen_callers)
@@ -260,7 +261,11 @@ def _ancestors(storage: Storage) -> Iterator[Storage]:
 def _may_be_drained(e: Evidence, race: Race) -> bool:
     """What earlier calls left on the caller's stream is over, if that caller blocks the host between its calls."""
     called = race.second.entry_call.definition
-    return not race.first.stream.is_side and called is not None and e.around.has_blocking_caller(called)
+    if race.first.stream.is_side or called is None:
+        return False
+    # Long-lived data may have been written just now, by that very caller.
+    blocks = e.around.callers_block_host(called)
+    return blocks is Certainty.ALWAYS or (blocks is Certainty.SOMETIMES and race.basis is Basis.SEQUENCE)
 
 
 def _is_unused(e: Evidence, birth: Access) -> bool:
@@ -268,12 +273,9 @@ def _is_unused(e: Evidence, birth: Access) -> bool:
     return birth.stream.is_side and not e.activity.has_used_tensors(birth.stream, birth.entry_call, birth.index)
 
 
-def _is_left_to_wait_for(race: Race) -> bool:
-    """A function that does nothing but start a download tells its caller to wait."""
-    function = race.first.site.frame.function
-    if not race.first.writes or function is None or race.first.stream.is_side:
+def _is_unused_download(e: Evidence, race: Race) -> bool:
+    """The project uses the class, and never the method that starts the download. Who does will have to wait."""
+    starter = race.first.entry_call.definition
+    if not race.first.writes or starter is None or starter == race.second.entry_call.definition:
         return False
-    return (
-        function.node is not getattr(race.second.site.frame.function, "node", None)
-        and not race.first.entry_call.recorded
-    )
+    return e.around.is_class_used(starter)

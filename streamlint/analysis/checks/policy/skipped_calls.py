@@ -46,10 +46,13 @@ def look_into(e: Evidence, hazard: Race | Reuse) -> Verdict | Reason:
             if skip.parameters[storage] not in summary.reads | summary.writes:
                 return summary.incomplete or Verdict.ORDERED
     maker = storage.origin.skip
-    for skip in (ends[0].skip, maker if ends[0].via is Via.BIRTH else None):
+    for skip in (*(end.skip for end in ends), maker if ends[0].via is Via.BIRTH else None):
         if skip is not None and skip.callee and any(each.links for each in _summaries(e, [skip.callee])):
             # It deals with streams, so it may not do its work on the current one.
             return Reason.CALL_OUT_OF_VIEW
+    reader = ends[0].skip
+    if reader and reader.callee and _reads_on_host(e, reader.callee):
+        return Reason.MAY_BLOCK
     rests_on_maker = isinstance(hazard, Reuse) or ends[0].via is Via.BIRTH
     if maker and maker.callee and rests_on_maker and not e.around.summary(maker.callee).makes_result:
         return Reason.UNKNOWN_VALUE
@@ -94,3 +97,9 @@ def _waits_between(e: Evidence, a: Stream, b: Stream) -> bool:
     """The author takes two streams to differ if one waits for the other."""
     edges = (edge for edges in e.activity.edges.values() for edge in edges if not edge.doubt)
     return any({source, edge.target} == {a, b} for edge in edges for source in e.activity.sources_of(edge))
+
+
+def _reads_on_host(e: Evidence, callee: Definition) -> bool:
+    """A function that blocks the host and makes no tensor has finished with its arguments when it returns."""
+    blocks = any(each.blocks_host is not Certainty.NEVER for each in _summaries(e, [callee]))
+    return blocks and not e.around.summary(callee).makes_result
