@@ -39,6 +39,7 @@ class Neighbours:
         self._reached: dict[tuple[str, str, int], frozenset[str]] = {}
 
     def of(self, location: str, data: bytes) -> set[str]:
+        self._members.clear()
         return set(self._through(location, _imports(data), data, _CALL_LEVELS)) - {location}
 
     def _through(self, location: str, imports: list[Import], code: bytes, levels: int) -> Iterator[str]:
