@@ -166,11 +166,11 @@ def call_raw_setter(m: Machine, name: str, call: Call) -> Value:
 
 def call_switching_operator(m: Machine, name: str, call: Call) -> Value:
     result = tensor_ops.compute(m, call.everything(), call.site)
-    version, project = m.program.torch_version, m.program.project
+    version = m.program.torch_version
     is_fixed = (
         version >= device_api.SWITCHING_OPERATORS_FIXED_IN
         if version
-        else any(map(project.mentioning, device_api.NEWER_THAN_SWITCHING_OPERATORS))
+        else any(map(m.program.graph.is_member_used, device_api.NEWER_THAN_SWITCHING_OPERATORS))
     )
     if m.storage_of(result).place is not Place.HOST and not m.muted and not is_fixed:
         streams = m.streams

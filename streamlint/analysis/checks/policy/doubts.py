@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import permutations
+
 from streamlint.analysis.checks.activity import is_tensor
 from streamlint.analysis.checks.policy.evidence import NOT_PLAIN, Evidence, streams_of
 from streamlint.analysis.domain import regions
 from streamlint.analysis.domain.hazards import Basis, Futility, Race, Reuse, with_statement
 from streamlint.analysis.domain.trace import (
+    HOST,
     Access,
     Birth,
     EntryCall,
@@ -112,3 +115,20 @@ def _in_unrelated_branches(e: Evidence, race: Race) -> bool:
         return False
     pairs = ((first.branch, second.branch), (second.branch, first.branch))
     return all(e.ordering.presuming(e.logic.without(*pair), race.paths) for pair in pairs)
+
+
+def may_be_the_callers(e: Evidence, hazard: Race | Reuse) -> bool:
+    """Whether a stream from out of view may be the caller's own. It reads the project, so it is asked last."""
+    return any(
+        stream.kind is StreamKind.SYMBOLIC
+        and stream.home is not None
+        and not (other.is_side or other is HOST or _waits_between(e, stream, other))
+        and e.around.may_be_callers(stream.home)
+        for stream, other in permutations(streams_of(hazard))
+    )
+
+
+def _waits_between(e: Evidence, a: Stream, b: Stream) -> bool:
+    """The author takes two streams to differ if one waits for the other."""
+    edges = (edge for edges in e.activity.edges.values() for edge in edges if not edge.doubt)
+    return any({source, edge.target} == {a, b} for edge in edges for source in e.activity.sources_of(edge))

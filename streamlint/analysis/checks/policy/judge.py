@@ -36,7 +36,7 @@ class Policy:
         if (isinstance(hazard, Reuse) and hazard.next_allocation is None) or is_safe_on_default(hazard):
             return True
         source = hazard.launch.storage.moved_from
-        if source and not races.comes_from_device(source, has_unseen_callers=True):
+        if source and not races.comes_from_device(source, trusts_arguments=False):
             return True
         is_handed_in = any(stream.is_argument for stream in streams_of(hazard)) or hazard.launch.rests_on_flag
         return hazard.basis is not Basis.IN_VIEW or is_handed_in or hazard.launch.storage.origin.birth is Birth.GIVEN
@@ -61,6 +61,8 @@ class Policy:
         )
         if isinstance(ruling, Reason):
             return HandOff(hazard, Verdict.UNVERIFIED, ruling)
+        if doubts.may_be_the_callers(self._evidence, hazard):
+            return HandOff(hazard, Verdict.UNVERIFIED, Reason.UNKNOWN_STREAM)
         if isinstance(second_look := skipped_calls.look_into(self._evidence, hazard), Reason):
             return HandOff(hazard, Verdict.UNVERIFIED, second_look)
         return HandOff(hazard, second_look, None, ruling, _assumptions(hazard))

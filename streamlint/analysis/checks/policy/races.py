@@ -9,16 +9,7 @@ from streamlint.analysis.checks.policy import sequences
 from streamlint.analysis.checks.policy.evidence import NOT_PLAIN, Evidence, is_safe_on_default
 from streamlint.analysis.domain.hazards import Basis, Race
 from streamlint.analysis.domain.summary import Certainty
-from streamlint.analysis.domain.trace import (
-    HOST,
-    WORKER,
-    Access,
-    Birth,
-    Place,
-    Storage,
-    StreamKind,
-    Via,
-)
+from streamlint.analysis.domain.trace import HOST, WORKER, Access, Birth, Place, Storage, StreamKind, Via
 from streamlint.analysis.domain.verdicts import Reason
 
 
@@ -27,14 +18,14 @@ def weigh(e: Evidence, race: Race, has_unseen_callers: bool) -> Reason | str:
     first, second, basis = race.first, race.second, race.basis
     if race.launch.rests_on_flag and (has_unseen_callers or basis not in (Basis.IN_VIEW, Basis.SEQUENCE)):
         return Reason.CALLERS_OUT_OF_VIEW
-    if first.storage.moved_from and not comes_from_device(first.storage.moved_from, has_unseen_callers):
+    if first.storage.moved_from and not comes_from_device(first.storage.moved_from, trusts_arguments=True):
         return Reason.UNKNOWN_VALUE
     if first.stream.kind is StreamKind.COLLECTIVE:
         return _weigh_collective(e, race)
     if is_safe_on_default(race) and (has_unseen_callers or second.site.frame.caller is not None):
         return Reason.CALLERS_OUT_OF_VIEW
     is_fresh_block = first.via is Via.BIRTH and first.storage.origin.birth is Birth.EMPTY
-    if is_fresh_block and (has_unseen_callers or _is_idle_since_fork(e, race) or _is_unused(e, first)):
+    if is_fresh_block and (has_unseen_callers or _is_idle_since_fork(e, race) or _only_picks_pool(e, first)):
         return Reason.HOLDER_OUT_OF_VIEW
     if basis is Basis.IN_VIEW and has_unseen_callers and _is_left_to_callers(e, race.launch):
         return Reason.CALLERS_OUT_OF_VIEW
@@ -238,14 +229,14 @@ def _is_set_up(access: Access) -> bool:
     )
 
 
-def comes_from_device(source: Storage, has_unseen_callers: bool) -> bool:
-    """Code moves data to the host wherever it is. Only the arguments of a made-up caller are presumed to need it."""
+def comes_from_device(source: Storage, *, trusts_arguments: bool) -> bool:
+    """Code moves data to the host wherever it is. An argument is presumed to need it, unless a caller shows more."""
     return any(
         each.place is Place.DEVICE
         or each.is_gradient
         or each.is_persistent
         or (each.origin.birth is Birth.RETURNED and bool(each.origin.sources))
-        or (each.origin.birth is Birth.GIVEN and not has_unseen_callers)
+        or (each.origin.birth is Birth.GIVEN and trusts_arguments)
         for each in _ancestors(source)
     )
 
@@ -268,8 +259,8 @@ def _may_be_drained(e: Evidence, race: Race) -> bool:
     return blocks is Certainty.ALWAYS or (blocks is Certainty.SOMETIMES and race.basis is Basis.SEQUENCE)
 
 
-def _is_unused(e: Evidence, birth: Access) -> bool:
-    """Allocating under a stream that does no work only picks the pool, and no caller has worked there before."""
+def _only_picks_pool(e: Evidence, birth: Access) -> bool:
+    """Allocating under a stream that does no work only picks the pool that the block belongs to."""
     return birth.stream.is_side and not e.activity.has_used_tensors(birth.stream, birth.entry_call, birth.index)
 
 

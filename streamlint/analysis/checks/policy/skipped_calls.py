@@ -1,4 +1,4 @@
-"""The last look before a fault is reported: code that was not run in place."""
+"""The last look before a fault is reported: the calls that were not run in place."""
 
 from __future__ import annotations
 
@@ -8,19 +8,11 @@ from collections.abc import Iterator
 from streamlint.analysis.checks.policy.evidence import Evidence
 from streamlint.analysis.domain.hazards import Race, Reuse
 from streamlint.analysis.domain.summary import Certainty, Summary, end_of
-from streamlint.analysis.domain.trace import (
-    HOST,
-    Skip,
-    Stream,
-    StreamKind,
-    Via,
-)
+from streamlint.analysis.domain.trace import Skip, Via
 from streamlint.analysis.domain.verdicts import Reason, Verdict
 from streamlint.project.definitions import Definition
 
 _MAX_SUMMARIES = 16
-
-
 _SUMMARY_DEPTH = 2
 
 
@@ -36,10 +28,6 @@ def look_into(e: Evidence, hazard: Race | Reuse) -> Verdict | Reason:
             hazard.next_allocation.index if hazard.next_allocation else hazard.release.entry_call.end,
         )
     storage = ends[0].storage
-    for stream, other in ((source, target), (target, source)):
-        is_unseen = stream.kind is StreamKind.SYMBOLIC and not other.is_side and other is not HOST
-        if is_unseen and stream.home and not _waits_between(e, stream, other) and e.around.may_be_callers(stream.home):
-            return Reason.UNKNOWN_STREAM
     for skip in (access.skip for access in ends):
         if skip is not None and skip.callee is not None and storage in skip.parameters:
             summary = e.around.summary(skip.callee)
@@ -91,12 +79,6 @@ def _summaries(e: Evidence, callees: list[Definition]) -> Iterator[Summary]:
             callee, depth = pending.popleft()
             yield (summary := e.around.summary(callee))
             pending += ((inner, depth + 1) for inner in summary.callees if depth < _SUMMARY_DEPTH)
-
-
-def _waits_between(e: Evidence, a: Stream, b: Stream) -> bool:
-    """The author takes two streams to differ if one waits for the other."""
-    edges = (edge for edges in e.activity.edges.values() for edge in edges if not edge.doubt)
-    return any({source, edge.target} == {a, b} for edge in edges for source in e.activity.sources_of(edge))
 
 
 def _reads_on_host(e: Evidence, callee: Definition) -> bool:
