@@ -5,8 +5,10 @@ It asks only what each stream has seen, never which memory is at stake, and any 
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import itemgetter
 
 from streamlint.analysis.checks.activity import Activity
 from streamlint.analysis.domain.guards import FALSE, Guard, Logic
@@ -25,6 +27,9 @@ class NeedlessFinder:
         self._logic = logic
         self._edges = [event for event in trace.events if isinstance(event, Edge)]
         self._work = [*trace.launches, *((a.index, a.stream) for a in activity.accesses if a.via is not Via.CALLER)]
+        self._work.sort(key=itemgetter(0))
+        self._edge_times = [edge.index for edge in self._edges]
+        self._work_times = [index for index, _ in self._work]
         self._reported: set[ir.Node] = set()
 
     def find(self) -> list[Needless]:
@@ -83,12 +88,12 @@ class NeedlessFinder:
             if len(recordings) != 1 or recordings[0].entry_call is not wait.entry_call:
                 return None
             return self._covering(wait, (source, recordings[0].source), recordings[0].index, wait.index)
-        busy = [index for index, stream in self._work if _may_be(stream, source)]
-        others = (e for e in self._edges if self._logic.both(e.guard, wait.guard))
-        busy += (e.index for e in others if e.target is not HOST and _may_be(e.target, source) and source is not ANY)
-        since = max(
-            (index for index in busy if wait.entry_call.start < index < wait.index), default=wait.entry_call.start
-        )
+        start = wait.entry_call.start
+        work = reversed(self._work_between(start, wait.index))
+        since = next((index for index, stream in work if _may_be(stream, source)), start)
+        edges = reversed(self._edges_between(since, wait.index)) if source is not ANY else ()
+        lessons = (e for e in edges if e.target is not HOST and _may_be(e.target, source))
+        since = next((e.index for e in lessons if self._logic.both(e.guard, wait.guard)), since)
         return self._covering(wait, (source,), since, wait.index)
 
     def _later(self, wait: Edge | Protect) -> Edge | None:
@@ -96,12 +101,18 @@ class NeedlessFinder:
         if isinstance(wait, Protect):
             return self._join_while_held(wait)
         target = wait.target
-        busy = [index for index, stream in self._work if target is HOST or _may_be(stream, target)]
-        busy += (
-            e.index for e in self._edges if _may_be(e.source, target) and e.source is not ANY and target is not HOST
-        )
-        until = min((index for index in busy if wait.index < index < wait.entry_call.end), default=wait.entry_call.end)
+        end = wait.entry_call.end
+        work = self._work_between(wait.index, end)
+        until = next((index for index, stream in work if target is HOST or _may_be(stream, target)), end)
+        edges = self._edges_between(wait.index, until) if target is not HOST else ()
+        until = next((e.index for e in edges if e.source is not ANY and _may_be(e.source, target)), until)
         return self._covering(wait, (wait.source,), wait.index, until)
+
+    def _work_between(self, start: int, end: int) -> list[tuple[int, Stream]]:
+        return self._work[bisect_right(self._work_times, start) : bisect_left(self._work_times, end)]
+
+    def _edges_between(self, start: int, end: int) -> list[Edge]:
+        return self._edges[bisect_right(self._edge_times, start) : bisect_left(self._edge_times, end)]
 
     def _join_while_held(self, record: Protect) -> Edge | None:
         """The tensor's own stream waits for its last use while a variable still holds it."""
@@ -142,11 +153,11 @@ class NeedlessFinder:
         seen: dict[Stream, Guard] = dict.fromkeys(sources, wait.guard)
         if wait.target in seen:
             return None
-        for edge in self._edges:
+        for edge in self._edges_between(start, end):
             is_usable = (
                 edge.doubt is None and edge.kind in (Wait.WRITTEN, Wait.CAPTURE) and edge.iteration is wait.iteration
             )
-            if start < edge.index < end and is_usable and edge.site.node not in (wait.site.node, *self._reported):
+            if is_usable and edge.site.node not in (wait.site.node, *self._reported):
                 carried = logic.both(edge.guard, wait.guard if edge.source is ANY else seen.get(edge.source, FALSE))
                 seen[edge.target] = logic.either(seen.get(edge.target, FALSE), carried)
                 if not logic.without(wait.guard, logic.either(seen.get(wait.target, FALSE), seen.get(HOST, FALSE))):
